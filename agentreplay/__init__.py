@@ -1,0 +1,1 @@
+"""Fail the build when a change breaks an LLM agent's prompt cache."""

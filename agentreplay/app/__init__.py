@@ -1,0 +1,1 @@
+"""The use cases and settings that the plugin and the command share."""

@@ -1,0 +1,1 @@
+"""Our cassette format, and readers for the recordings that people already have."""

@@ -1,0 +1,1 @@
+"""The analysis, on plain values: prompt, conversations, simulation, findings, verdict."""

@@ -1,0 +1,59 @@
+"""One model request, with all that is known about how it was sent and answered."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+from agentreplay.core.prompt import Block, Prompt
+
+
+class Usage(Struct, frozen=True):
+    """Input tokens as the provider reported them. `total` includes the other two."""
+
+    total: int
+    read: int = 0
+    written: int = 0
+
+
+class Reply(Struct, frozen=True, kw_only=True):
+    id: str = ""
+    blocks: tuple[Block, ...] = ()
+    usage: Usage | None = None
+    single_pass: bool = True
+    """False when the server ran tools or compacted: usage then adds up several prompts."""
+    server_edit: str = ""
+    """What the server says it removed from the prompt."""
+
+
+class Fork(Struct, frozen=True):
+    """A user's declaration that a request branches off its conversation."""
+
+    name: str
+    kind: Literal["fork", "compaction"] = "fork"
+
+
+class Allowance(Struct, frozen=True):
+    """A user's permission for a rule to be broken `times` times in a run."""
+
+    rule: str
+    reason: str
+    times: int = 1
+
+
+class Call(Struct, kw_only=True, eq=False):
+    number: int
+    prompt: Prompt
+    reply: Reply = Reply()
+    failed: bool = False
+    """The provider refused it or never answered, so it touched no cache."""
+    time: float | None = None
+    """When it started, in seconds from any origin."""
+    latency: float = 0
+    """Seconds until its response began, which is when its entries become readable."""
+    recorded: Prompt | None = None
+    """The prompt that the reply really answered, where today's code sent another."""
+    fork: Fork | None = None
+    source: str | None = None
+    """The user's line that sent it."""

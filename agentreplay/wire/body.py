@@ -1,0 +1,94 @@
+"""A request's JSON body, cut into pieces that are parsed only when they are new.
+
+An agent resends nearly everything on each turn. Cutting a body at its top-level fields and at each message costs far
+less than parsing it, and a piece that was seen before is recognised by its bytes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from agentreplay.wire import jsontext
+
+HISTORY_FIELDS = ("messages", "input", "contents")
+
+_cut_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_cut_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+class Body(msgspec.Struct, frozen=True):
+    fields: dict[str, bytes | list[bytes]]
+    """In the order sent. A list of messages is held as its items."""
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.fields
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """A field's parsed value; `default` if it is absent or null."""
+        value = jsontext.loads(self.raw(name))
+        return default if value is None else value
+
+    def raw(self, name: str) -> bytes:
+        piece = self.fields.get(name, b"null")
+        return piece if isinstance(piece, bytes) else b"[%s]" % b",".join(piece)
+
+    def items(self, name: str) -> list[bytes]:
+        pieces = self.fields.get(name)
+        return pieces if isinstance(pieces, list) else []
+
+    def parsed(self) -> dict[str, Any]:
+        return {name: self.get(name) for name in self.fields}
+
+
+class Pieces(dict[bytes, bytes]):
+    """Cuts the bodies of one run, keeping one copy of each piece and cleaning it once."""
+
+    def __init__(self, clean: Callable[[bytes], bytes] = bytes) -> None:
+        self._clean = clean
+
+    def __missing__(self, piece: bytes) -> bytes:
+        cleaned = self[piece] = self._clean(piece)
+        return cleaned
+
+    def trust(self, piece: bytes) -> bytes:
+        """Take in a piece that was cleaned before it was stored."""
+        return self.setdefault(piece, piece)
+
+    def cut(self, data: bytes | msgspec.Raw) -> Body | None:
+        """None unless `data` is a JSON object."""
+        try:
+            return Body({name: self._cut_field(name, raw) for name, raw in _cut_object(data).items()})
+        except RecursionError:
+            raise jsontext.too_deep() from None
+        except ValueError:
+            pass
+        try:  # msgspec refuses lone surrogates and NaN, which clients do send
+            value = jsontext.loads(bytes(data))
+        except ValueError:
+            return None
+        return self.of(value) if isinstance(value, dict) else None
+
+    def of(self, value: Mapping[str, Any]) -> Body:
+        """The body that holds an already parsed object."""
+        return Body(
+            {
+                name: [self[jsontext.encode(item)] for item in field]
+                if name in HISTORY_FIELDS and isinstance(field, list)
+                else self._field(name, jsontext.encode(field))
+                for name, field in value.items()
+            }
+        )
+
+    def _cut_field(self, name: str, raw: msgspec.Raw) -> bytes | list[bytes]:
+        if name in HISTORY_FIELDS and memoryview(raw)[:1] == b"[":
+            return list(map(self.__getitem__, map(bytes, _cut_list(raw))))
+        return self._field(name, bytes(raw))
+
+    def _field(self, name: str, piece: bytes) -> bytes:
+        if len(piece) > 4096 or not piece.startswith(b'"'):
+            return self[piece]
+        label = jsontext.encode(name) + b":"  # a short string may be a secret by its field's name alone
+        return self[label + piece].removeprefix(label)
