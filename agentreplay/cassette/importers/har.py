@@ -1,0 +1,89 @@
+"""HTTP Archives, as browsers, proxies and Polly.JS write them."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from agentreplay.cassette.importers import messages, times
+from agentreplay.cassette.importers.errors import located, shaped
+from agentreplay.wire import jsontext
+from agentreplay.wire.body import Pieces
+from agentreplay.wire.exchange import Exchange
+
+_UNTIL_RESPONSE = ("blocked", "dns", "connect", "send", "wait")  # milliseconds, or -1; `connect` includes `ssl`
+
+
+class _Header(msgspec.Struct):
+    name: str
+    value: Any = ""
+
+
+class _Content(msgspec.Struct, frozen=True, rename="camel"):
+    text: str | None = None
+    encoding: str | None = None
+    mime_type: str | None = None
+
+    def payload(self) -> messages.Content:
+        if self.encoding != "base64" or not self.text:
+            return messages.content_of(self.text)
+        # Polly.JS writes a JSON list with each chunk encoded on its own.
+        chunks = shaped(jsontext.loads(self.text), list[str]) if self.text.startswith("[") else [self.text]
+        return b"".join(map(base64.b64decode, chunks))
+
+
+class _Message(msgspec.Struct, kw_only=True, rename="camel"):
+    headers: list[_Header] = []
+
+    def flat_headers(self) -> dict[str, str]:
+        return {header.name.lower(): str(header.value) for header in self.headers}
+
+
+class _Request(_Message, kw_only=True):
+    method: str
+    url: str
+    post_data: _Content | None = None
+
+
+class _Response(_Message, kw_only=True):
+    status: int = 0
+    """0 when no response came."""
+    content: _Content = _Content()
+
+
+class _Entry(msgspec.Struct, rename="camel"):
+    request: _Request
+    response: _Response | None = None
+    started_date_time: Any = None
+    timings: dict[str, Any] = {}
+
+
+def read(entries: list[Any], name: str, pieces: Pieces) -> Iterator[Exchange]:
+    exchanges = []
+    for number, value in enumerate(entries, 1):
+        place = f"entry {number}"
+        with located(name, place):
+            exchanges.append(_exchange(shaped(value, _Entry), place, pieces))
+    if all(exchange.time is not None for exchange in exchanges):  # the format leaves sorting to its reader
+        exchanges.sort(key=lambda exchange: exchange.time or 0)
+    return iter(exchanges)
+
+
+def _exchange(entry: _Entry, place: str, pieces: Pieces) -> Exchange:
+    request, response = entry.request, entry.response
+    sent = request.post_data.payload() if request.post_data else b""
+    exchange = Exchange(
+        request=messages.request(request.method, request.url, request.flat_headers(), sent, pieces),
+        time=times.seconds(entry.started_date_time),
+        latency=sum(max(shaped(entry.timings.get(phase) or 0, float), 0) for phase in _UNTIL_RESPONSE) / 1000,
+        place=place,
+    )
+    if response and response.status > 0:
+        headers = {"content-type": response.content.mime_type or ""} | response.flat_headers()
+        exchange.response = messages.response(response.status, headers, response.content.payload())
+    else:
+        exchange.ended = "dropped"
+    return exchange
