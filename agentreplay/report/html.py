@@ -1,11 +1,11 @@
 """The report as one page. It has no script and loads nothing, and its own policy forbids both."""
 
+import re
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
-from os.path import commonprefix
 
-from agentreplay.core.text import visible
 from agentreplay.core.verdict import Finding, Run, Verdict
+from agentreplay.core.volatile import common_length
 from agentreplay.report import overview, timeline, wording
 from agentreplay.report.markup import Html, tag
 from agentreplay.report.overview import Cause, Row
@@ -26,9 +26,10 @@ def render(verdict: Verdict) -> str:
     outcome = f"Prompt cache {wording.outcome(verdict)}"
     style = Html(files(__package__).joinpath("report.css").read_text(encoding="utf-8"))
     anchors = {id(run): f"run-{at}" for at, (run, _) in enumerate(ranked)}
+    title = tag("p.brand", "agentreplay"), tag(f"h1.{_state(verdict.passed)}", outcome)
     body = tag(
         "main",
-        tag("header", tag("p.brand", "agentreplay"), tag(f"h1.{_state(verdict.passed)}", outcome), _figures(suite)),
+        tag("header", tag("hgroup", title), _figures(suite)),
         _causes(overview.causes(verdict), anchors),
         _runs(ranked, suite, anchors),
         tag("footer", (tag("p", text) for text in [*overview.footnotes(verdict, suite), *verdict.notices])),
@@ -46,8 +47,8 @@ def _figures(suite: Row) -> Html:
     shown = [
         ("hit rate", cells["hit rate"], f"of a possible {cells['ceiling']}"),
         ("reported", cells["reported"], "by the provider"),
-        ("change", cells["change"], f"points from a baseline of {cells['baseline']}"),
-        ("tokens lost", cells["tokens lost"], f"on every run, of {suite.tokens.total:,} sent"),
+        ("change", cells["change"], f"points from {cells['baseline']}"),
+        ("tokens lost", cells["tokens lost"], f"of {suite.tokens.total:,} sent"),
     ]
     return tag(
         "div.figures",
@@ -77,37 +78,43 @@ def _causes(causes: Sequence[Cause], anchors: dict[int, str]) -> Iterator[Html]:
 
 
 def _title(finding: Finding) -> list[Html]:
-    return [tag("span.rule", finding.rule, title=finding.severity), tag("span.message", wording.headline(finding))]
+    return [
+        tag("span.rule", finding.rule, title=finding.severity),
+        tag("span.message", _prose(wording.headline(finding))),
+    ]
+
+
+def _prose(text: str) -> Iterator[str]:
+    """What stands in backticks is code, and so are the lines after the first, which are there to be pasted."""
+    first, _, rest = text.partition("\n")
+    for at, part in enumerate(re.split("`([^`]+)`", first)):
+        yield tag("code", part) if at % 2 else part
+    if rest:
+        yield tag("pre", rest)
 
 
 def _explanation(finding: Finding, more: Sequence[Html] = ()) -> Html:
     place = wording.place(finding)
     diff = [*([tag("div.place", place)] if place else []), *_diff(wording.excerpt(finding))]
     remarks = (
-        part for label, text in wording.remarks(finding) for part in (tag("dt", label or "code"), tag("dd", text))
+        part
+        for label, text in wording.remarks(finding)
+        for part in (tag("dt", label or "code"), tag("dd", _prose(text)))
     )
     return tag("div.explanation", [tag("div.diff", diff)] if diff else [], tag("dl", remarks, more))
 
 
 def _diff(lines: Sequence[str]) -> Iterator[Html]:
     """Where one line replaces another, the characters that differ are marked."""
-    changed = [line[1:] for line in lines if line.startswith(("-", "+"))]
-    paired = [line[0] for line in lines if line.startswith(("-", "+"))] == ["-", "+"]
-    start = len(commonprefix(changed))
-    end = len(commonprefix([text[start:][::-1] for text in changed]))
+    removed, added = ([line[1:] for line in lines if line.startswith(sign)] for sign in "-+")
     for line in lines:
         name = {"-": "del", "+": "ins"}.get(line[:1], "div")
-        if paired and name != "div":
-            stop = len(line) - end
-            yield tag(name, _piece(line[: start + 1]), tag("mark", _piece(line[start + 1 : stop])), line[stop:])
+        if name != "div" and len(removed) == len(added) == 1:
+            same = common_length(removed[0], added[0])
+            start, stop = 1 + same, len(line) - common_length(removed[0][same:][::-1], added[0][same:][::-1])
+            yield tag(name, line[:start], tag("mark", line[start:stop]), line[stop:])
         else:
             yield tag(name, line)
-
-
-def _piece(text: str) -> Html:
-    """A space that ends a piece of a line does not end the line, so it stays a space."""
-    kept = text.rstrip(" ")
-    return Html(tag("span", visible(kept)) + " " * (len(text) - len(kept)))
 
 
 def _runs(ranked: Sequence[tuple[Run, Row]], suite: Row, anchors: dict[int, str]) -> Iterator[Html]:
@@ -115,7 +122,8 @@ def _runs(ranked: Sequence[tuple[Run, Row]], suite: Row, anchors: dict[int, str]
         return
     headings = [name for name in overview.columns([*(row for _, row in ranked), suite]) if name != "baseline"]
     key = tag("span.key", (tag("span", tag(f"i.{kind}"), text) for kind, text in _KEY.items()))
-    yield tag("h2", f"{wording.noun(run for run, _ in ranked).title()}s")
+    stretch = tag("label", Html('<input type="checkbox" id="stretch">'), "Stretch every bar to full width")
+    yield tag("div.section", tag("h2", f"{wording.noun(run for run, _ in ranked).title()}s"), stretch)
     yield tag(
         "div.runs",
         tag("div.headings", key, (tag("span.figure", heading) for heading in headings)),
@@ -142,5 +150,6 @@ def _run(run: Run, row: Row, headings: Sequence[str], anchor: str, *, unfolded: 
         tag("span.meter", style="--read:{};--possible:{}".format(*shares), title=wording.rates(tokens)),
         (tag("span.figure", cells[heading]) for heading in headings),
     )
-    about = tag("p.about", tag("span", run.mode if run.completed else "failed for a reason of its own"), buttons)
-    return tag("details.run", summary, about, timeline.draw(run, badges), popovers, id=anchor, open=unfolded)
+    # A link to something inside a folded element unfolds it.
+    about = tag("p.about", tag("span", run.mode if run.completed else "failed for its own reason"), buttons, id=anchor)
+    return tag("details.run", summary, about, timeline.draw(run, badges), popovers, open=unfolded)

@@ -26,4 +26,5 @@ def tag(selector: str, *children: str | Iterable[str], **attributes: object) -> 
 
 
 def _text(text: str) -> str:
-    return escape(visible(text))
+    # A piece of text seldom ends a line, so the full stop keeps its last space from being spelled out.
+    return escape(visible(f"{text}.")[:-1])
