@@ -35,11 +35,11 @@ class Fork(Struct, frozen=True):
 
 
 class Allowance(Struct, frozen=True):
-    """A user's permission for a rule to be broken `times` times in a run."""
+    """A user's permission for a rule to be broken in `times` requests of a run; None for any number."""
 
     rule: str
     reason: str
-    times: int = 1
+    times: int | None = 1
 
 
 class Call(Struct, kw_only=True, eq=False):
@@ -57,3 +57,7 @@ class Call(Struct, kw_only=True, eq=False):
     fork: Fork | None = None
     source: str | None = None
     """The user's line that sent it."""
+    caller: str | None = None
+    """The user's function that sent it, as `module:function`."""
+    clock_reads: tuple[str, ...] = ()
+    """The user's lines that read the clock since the request before it."""

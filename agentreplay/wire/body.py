@@ -83,12 +83,12 @@ class Pieces(dict[bytes, bytes]):
         )
 
     def _cut_field(self, name: str, raw: msgspec.Raw) -> bytes | list[bytes]:
-        if name in HISTORY_FIELDS and memoryview(raw)[:1] == b"[":
+        if name in HISTORY_FIELDS and memoryview(raw)[0] == ord("["):
             return list(map(self.__getitem__, map(bytes, _cut_list(raw))))
         return self._field(name, bytes(raw))
 
     def _field(self, name: str, piece: bytes) -> bytes:
         if len(piece) > 4096 or not piece.startswith(b'"'):
             return self[piece]
-        label = jsontext.encode(name) + b":"  # a short string may be a secret by its field's name alone
-        return self[label + piece].removeprefix(label)
+        label = b"{%s:" % jsontext.encode(name)  # a short string may be a secret by its field's name alone
+        return self[b"%s%s}" % (label, piece)][len(label) : -1]

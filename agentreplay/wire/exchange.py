@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
-from agentreplay.core.call import Fork
+from agentreplay.core.call import Allowance, Fork
 from agentreplay.wire import jsontext, streams
 from agentreplay.wire.body import Body
 
@@ -87,6 +87,8 @@ class Exchange(Struct, kw_only=True, eq=False):
     idle: float = 0
     """Seconds that the test had added with `clock.advance` by then."""
     fork: Fork | None = None
+    allowances: tuple[Allowance, ...] = ()
+    """The test's, kept with its first exchange so that `check` gives a cassette the test's verdict."""
     teardown: bool = False
     """Sent by a fixture after the test's body had ended."""
     place: str = ""

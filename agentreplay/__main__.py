@@ -1,0 +1,5 @@
+import sys
+
+from agentreplay.cli import main
+
+sys.exit(main())

@@ -1,0 +1,123 @@
+"""From a run's exchanges to its trace and result, the same for a test and for a file."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+
+from agentreplay import providers
+from agentreplay.app.settings import ForkSetting, Settings
+from agentreplay.core.call import Allowance, Call, Fork, Reply
+from agentreplay.core.errors import InputError
+from agentreplay.core.judge import judge, relevel
+from agentreplay.core.layers import LayerSpec
+from agentreplay.core.prompt import Prompt
+from agentreplay.core.rules.unchecked import UNCHECKED_REQUEST
+from agentreplay.core.text import count
+from agentreplay.core.trace import Trace
+from agentreplay.core.verdict import Run
+from agentreplay.providers.reader import Threads
+from agentreplay.wire.exchange import Exchange, Request
+
+# What a body of the wrong shape raises in a reader. The provider would have answered 400.
+_MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError)
+
+
+class Interpreter:
+    """Reads a run's requests in order, keeping what the server would keep between them."""
+
+    def __init__(self, readers: providers.Readers) -> None:
+        self.readers = readers
+        self._threads = Threads()
+
+    def prompt(self, request: Request) -> Prompt | str:
+        """The prompt, or the reason why there is none."""
+        reader = self.readers.find(request)
+        if reader is None:
+            return "its API is not modelled"
+        try:
+            return reader.prompt(request, self._threads) or "it continues a thread whose start was not seen"
+        except _MALFORMED:
+            return "its body is not of the shape that the API takes"
+
+    def reply(self, exchange: Exchange) -> Reply:
+        reader = self.readers.find(exchange.request)
+        if reader is None or exchange.response is None or exchange.failed:
+            return Reply()
+        try:
+            return reader.reply(exchange.request, exchange.response, self._threads)
+        except _MALFORMED:
+            return Reply()
+
+
+class Analysis:
+    """Collects a run's calls, and judges them."""
+
+    def __init__(self, settings: Settings, readers: providers.Readers | None = None) -> None:
+        self.settings = settings
+        self.interpreter = Interpreter(readers or providers.Readers(settings.overrides))
+        self.calls: list[Call] = []
+        self._skipped = 0
+        self._numbered = 0
+        self._unchecked: dict[str, list[int]] = {}
+
+    def add(self, exchange: Exchange, prompt: Prompt | str | None = None) -> Call | None:
+        """`prompt` is for a caller who has read the request already."""
+        if not (providers.calls_model(exchange.request) and providers.asks_for_answer(exchange.request)):
+            self._skipped += 1
+            return None
+        self._numbered += 1
+        prompt = prompt or self.interpreter.prompt(exchange.request)
+        if isinstance(prompt, str):
+            if not exchange.failed:
+                self._unchecked.setdefault(prompt, []).append(self._numbered)
+            return None
+        call = Call(
+            number=self._numbered,
+            prompt=prompt,
+            reply=self.interpreter.reply(exchange),
+            failed=exchange.failed,
+            time=None if exchange.time is None else exchange.time + exchange.idle,
+            latency=exchange.latency,
+            fork=exchange.fork,
+        )
+        self.calls.append(call)
+        return call
+
+    def conclude(
+        self, name: str, layers: Sequence[LayerSpec], allowances: Sequence[Allowance], *, declarable: bool
+    ) -> tuple[Run, Trace]:
+        trace = Trace(self.calls, layers, declarable=declarable)
+        run = judge(name, trace, allowances, self.settings.rules)
+        run.skipped = self._skipped
+        unchecked = (
+            UNCHECKED_REQUEST.finding(
+                f"{count(len(numbers), 'model request')} not checked: {reason}", request=numbers[0], requests=numbers
+            )
+            for reason, numbers in self._unchecked.items()
+        )
+        run.findings += relevel(unchecked, self.settings.rules)
+        return run, trace
+
+
+def declared_fork(forks: Iterable[ForkSetting], prompt: Prompt, callers: Collection[str] = ()) -> ForkSetting | None:
+    """The first declaration whose `caller` is among the callers and whose `prompt` is in the newest message."""
+    for fork in forks:
+        if (fork.caller is None or fork.caller in callers) and (
+            fork.prompt is None or any(fork.prompt in block.content for block in prompt.newest_message() if block.field)
+        ):
+            return fork
+    return None
+
+
+def check_exchanges(name: str, exchanges: Iterable[Exchange], settings: Settings) -> Run:
+    analysis = Analysis(settings)
+    allowances: list[Allowance] = []
+    for exchange in exchanges:
+        try:
+            call = analysis.add(exchange)
+        except InputError as error:
+            raise InputError(f"{name}, {exchange.place}: {error}") from None
+        allowances += exchange.allowances
+        if call and not call.fork and (declared := declared_fork(settings.forks, call.prompt)):
+            call.fork = Fork(declared.name, declared.kind)
+    return analysis.conclude(name, [layer.spec() for layer in settings.layers], allowances, declarable=False)[0]

@@ -1,0 +1,142 @@
+"""Arranging a run's requests into conversations and the branches off them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from agentreplay.core.call import Call
+from agentreplay.core.lineage import Lineage, Step, anchors
+from agentreplay.core.prompt import Kind, Prompt, Purpose, Tier
+from agentreplay.core.volatile import resemblance
+
+_ASKS_FOR_SUMMARY = re.compile(r"summar|compact|condense|recap", re.IGNORECASE)
+
+
+def arrange(calls: Sequence[Call]) -> list[Step]:
+    """Give each request its parent, its role and its conversation's name."""
+    lineage = Lineage()
+    steps = [lineage.add(call) for call in calls]
+    _attach_declared(steps)
+    _find_forks(steps)
+    _name(steps)
+    return steps
+
+
+def asks_for_summary(step: Step) -> bool:
+    if step.role == "compaction":
+        return True
+    newest = step.prompt.newest_message()
+    return bool(newest) and newest[-1].kind is Kind.TEXT and bool(_ASKS_FOR_SUMMARY.search(newest[-1].content, 0, 2000))
+
+
+def _attach_declared(steps: list[Step]) -> None:
+    """Link what content alone cannot: a declared fork that shares no history, and the restart after a compaction."""
+    latest: Step | None = None
+    compactions: list[Step] = []
+    for step in steps:
+        if step.role != "turn":
+            continue
+        if step.parent is None and (compaction := _restarted(step, compactions)):
+            compactions.remove(compaction)
+            step.follow(compaction.parent or compaction)
+            step.restarts = True
+        elif step.parent is None and step.call.fork and latest:
+            step.follow(_branching_point(latest, step.prompt))
+        if step.declared == "compaction" and not step.restarts:
+            compactions.append(step)
+        if not step.declared or step.restarts:
+            latest = step
+
+
+def _branching_point(latest: Step, fork: Prompt) -> Step:
+    opening = latest
+    while opening.parent:
+        opening = opening.parent
+    return opening if fork.shared_with(opening.prompt) is opening.prompt.end else latest
+
+
+def _restarted(step: Step, compactions: list[Step]) -> Step | None:
+    """The compaction that a fresh history follows: the one whose summary it holds, else one that nothing followed."""
+    if not compactions:
+        return None
+    text = "\n".join(prefix.block.content for prefix in step.prompt.history.since())
+    for compaction in compactions:
+        lines = [line for anchor in anchors(compaction.call.reply.blocks) for line in anchor.splitlines()]
+        if lines and max(lines, key=len)[:200] in text:
+            return compaction
+    for compaction in reversed(compactions):
+        parent = compaction.parent or compaction
+        went_on = compaction.children or any(child.number > compaction.number for child in parent.children)
+        if not went_on and not step.call.fork and not _replaces_system(parent.prompt, step.prompt):
+            return compaction
+    return None
+
+
+def _find_forks(steps: list[Step]) -> None:
+    """Of the requests that follow one parent, one carries the conversation on, and the rest are forks."""
+    last_descendant: dict[Step, int] = {}
+    for step in reversed(steps):
+        last_descendant[step] = max((last_descendant[child] for child in step.children), default=step.number)
+
+    for parent in steps:
+        candidates = []
+        for child in parent.children:
+            if child.declared and not child.restarts and child.call.fork != parent.call.fork:
+                child.role = child.declared
+            elif child.prompt.purpose is Purpose.COMPACT:
+                child.role = "compaction"
+            elif not child.children and not child.restarts and _replaces_system(parent.prompt, child.prompt):
+                child.role = "fork"
+            else:
+                candidates.append(child)
+        ranked = sorted(
+            candidates, key=lambda c: (bool(c.children) or c.prompt.head is parent.prompt.head, last_descendant[c])
+        )
+        for child in ranked[:-1]:
+            if parent.parent is None and child.parts_at_once_from(ranked[-1]):
+                child.leave_parent()
+            elif not child.rewrites:
+                child.role = "fork"
+
+
+def _replaces_system(before: Prompt, after: Prompt) -> bool:
+    if before.head is after.head:
+        return False
+    old, new = _system_text(before), _system_text(after)
+    return old != new and not (old and old in new) and resemblance(old, new) < 0.3
+
+
+def _system_text(prompt: Prompt) -> str:
+    blocks = (prefix.block for prefix in prompt.head.since())
+    return "\n".join(block.content for block in blocks if block.tier is Tier.SYSTEM and block.kind is Kind.TEXT)
+
+
+def _name(steps: list[Step]) -> None:
+    taken: Counter[str] = Counter()
+
+    def unique(name: str) -> str:
+        taken[name] += 1
+        return name if taken[name] == 1 else f"{name}-{taken[name]}"
+
+    for step in steps:
+        if step.role in ("fork", "compaction") and step.parent:
+            step.conversation = unique(
+                f"{step.parent.conversation}/{step.call.fork.name if step.call.fork else step.role}"
+            )
+            step.root = step.parent.root
+        elif step.role in ("turn", "retry") and step.parent:
+            step.conversation, step.root = step.parent.conversation, step.parent.root
+        elif step.role == "turn":
+            taken[""] += 1
+            step.conversation = "main" if taken[""] == 1 else f"conversation-{taken['']}"
+
+    # A failed or pre-warming request is listed with the request that it was a prelude to.
+    following = "main"
+    by_history: dict[object, str] = {}
+    for step in reversed(steps):
+        if step.conversation:
+            following = by_history[step.prompt.history] = step.conversation
+        else:
+            step.conversation = by_history.get(step.prompt.history, following)

@@ -1,0 +1,192 @@
+"""Where one prompt stops extending another, down to the field and the line."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from typing import Any
+
+from msgspec import Struct
+
+from agentreplay.core.prompt import Block, Kind, Prefix, Prompt, Tier, in_history
+from agentreplay.core.text import visible
+from agentreplay.core.volatile import Volatility, common_length, volatility
+
+_CONTEXT = 50  # characters shown on each side of a change
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    """The first difference between two values."""
+
+    path: str
+    line: int | None = None
+    excerpt: list[str] = []
+    volatility: Volatility | None = None
+
+
+class Divergence(Struct, frozen=True, kw_only=True):
+    shared: Prefix
+    tier: Tier
+    in_params: bool
+    subject: str
+    """What differs, in words: `the system prompt`, ``tool `grep` ``."""
+    verb: str
+    change: Change
+    transient: bool = False
+    """Only the end of the newest message was replaced, and no entry held it."""
+    thinking_only: bool = False
+    """Only thinking is gone, on a model whose server drops it anyway."""
+
+
+def diverge(before: Prompt, after: Prompt) -> Divergence | None:
+    """None if `after` starts with all of `before`."""
+    shared = before.shared_with(after)
+    if before.head is not after.head:
+        old, new = before.head.since(shared.depth), after.head.since(shared.depth)
+    elif shared is not before.end:
+        depth = shared.depth if in_history(shared) else 0
+        old, new = before.history.since(depth), after.history.since(depth)
+    else:
+        return None
+
+    tier = min(chain[0].block.tier for chain in (old, new) if chain)
+    old, new = ([prefix for prefix in chain if prefix.block.tier is tier] for chain in (old, new))
+    in_params = bool(old and new) and old[0].block.kind is new[0].block.kind is Kind.PARAMS
+    if in_params:
+        change = compare(old[0].block, new[0].block, "")
+        change = Change(path=change.path.lstrip("."), excerpt=change.excerpt)
+        subject, verb = f"`{change.path}`", "changed"
+    else:
+        old, new = ([prefix for prefix in chain if prefix.block.kind is not Kind.PARAMS] for chain in (old, new))
+        culprit, verb, change = compare_lists(old, new, open_ended=tier is Tier.MESSAGES)
+        subject = _subject(culprit.block)
+    return Divergence(
+        shared=shared,
+        tier=tier,
+        in_params=in_params,
+        subject=subject,
+        verb=verb,
+        change=change,
+        transient=in_history(shared) and _transient(before, shared, old),
+        thinking_only=before.head is after.head and _thinking_only(before, after),
+    )
+
+
+def _transient(before: Prompt, shared: Prefix, replaced: list[Prefix]) -> bool:
+    while replaced and replaced[-1].block.from_model:  # a prefilled answer
+        replaced = replaced[:-1]
+    if any(prefix.block.from_model for prefix in replaced):
+        return False
+    if before.model.implicit:
+        return not shared.block.from_model
+    if not before.breakpoints:
+        return not replaced
+    last = before.breakpoints[-1].prefix
+    return before.index(last) <= before.index(shared) and (in_history(last) or not shared.block.from_model)
+
+
+def _thinking_only(before: Prompt, after: Prompt) -> bool:
+    if after.model.keeps_thinking:
+        return False
+    bare = before.history.without_thinking()
+    return after.history.shared_with(bare) is bare
+
+
+def _subject(block: Block) -> str:
+    if block.tier is Tier.TOOLS:
+        return f"tool `{block.name}`"
+    return "the system prompt" if block.tier is Tier.SYSTEM else "an earlier message"
+
+
+def compare_lists(old: list[Prefix], new: list[Prefix], *, open_ended: bool) -> tuple[Prefix, str, Change]:
+    """What happened at the start of two lists whose first blocks differ. A history may have grown as well."""
+    old_blocks, new_blocks = [prefix.block for prefix in old], [prefix.block for prefix in new]
+    if Counter(old_blocks) == Counter(new_blocks[: len(old)] if open_ended else new_blocks):
+        return new[0], "moved", Change(path=new[0].path, excerpt=_order(old_blocks, new_blocks), volatility="order")
+
+    def present(block: Block, others: list[Block]) -> bool:
+        return any(other.name == block.name for other in others) if block.kind is Kind.TOOL else block in others
+
+    kept, known = bool(old) and present(old_blocks[0], new_blocks), bool(new) and present(new_blocks[0], old_blocks)
+    if old and not kept and (known or not new or old_blocks[0].kind is Kind.TOOL):
+        return old[0], "was removed", Change(path=old[0].path, excerpt=[f"- {_clip(old_blocks[0].content)}"])
+    if new and not known and (kept or not old):
+        return new[0], "was added", Change(path=new[0].path, excerpt=[f"+ {_clip(new_blocks[0].content)}"])
+    if old_blocks[0].name != new_blocks[0].name and old_blocks[0].kind is Kind.TOOL:
+        return new[0], "moved", Change(path=new[0].path, excerpt=_order(old_blocks, new_blocks))
+    return new[0], "changed", compare(old_blocks[0], new_blocks[0], new[0].path)
+
+
+def _order(old: list[Block], new: list[Block]) -> list[str]:
+    ours, theirs = (", ".join(block.name or block.content[:40] for block in blocks[:9]) for blocks in (old, new))
+    return _excerpt(ours, theirs)[1]
+
+
+def compare(old: Block, new: Block, path: str) -> Change:
+    if old.content == new.content:
+        return Change(path=path, excerpt=[f"- role: {visible(old.role)}", f"+ role: {visible(new.role)}"])
+    if old.field or new.field:
+        return compare_text(old.content, new.content, path + new.field)
+    return compare_json(old.content, new.content, path)
+
+
+def compare_text(old: str, new: str, path: str) -> Change:
+    line, excerpt = _excerpt(old, new)
+    return Change(path=path, line=line if "\n" in old + new else None, excerpt=excerpt, volatility=volatility(old, new))
+
+
+def compare_json(old: str, new: str, path: str) -> Change:
+    inner, ours, theirs = _first_difference(json.loads(old), json.loads(new))
+    change = compare_text(ours, theirs, path + inner)
+    return Change(path=change.path, line=change.line, excerpt=change.excerpt, volatility=volatility(old, new))
+
+
+def _first_difference(old: Any, new: Any) -> tuple[str, str, str]:
+    """The path to the innermost value that differs, and both sides of it as text."""
+    if isinstance(old, str) and isinstance(new, str):
+        return "", old, new
+    if isinstance(old, dict) and isinstance(new, dict):
+        if old.keys() == new.keys() and list(old) != list(new):
+            return "", ", ".join(old), ", ".join(new)
+        for key in old | new:
+            if key not in old or key not in new:
+                ours, theirs = (_json(side[key]) if key in side else "(absent)" for side in (old, new))
+                return f".{key}", ours, theirs
+            if _json(old[key]) != _json(new[key]):
+                inner, ours, theirs = _first_difference(old[key], new[key])
+                return f".{key}{inner}", ours, theirs
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        differing = [at for at in range(len(old)) if _json(old[at]) != _json(new[at])]
+        if differing and sorted(map(_json, old)) != sorted(map(_json, new)):
+            inner, ours, theirs = _first_difference(old[differing[0]], new[differing[0]])
+            return f"[{differing[0]}]{inner}", ours, theirs
+    return "", _json(old), _json(new)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _excerpt(old: str, new: str) -> tuple[int, list[str]]:
+    """The number of the first line that differs, and both versions of it around the change."""
+    at = common_length(old, new)
+    line = old.count("\n", 0, at) + 1
+    if (old[at : at + 1], new[at : at + 1]) in (("", "\n"), ("\n", "")) and (added := (old + new)[2 * at :].strip()):
+        sign = "+" if len(new) > len(old) else "-"
+        return line + 1, [f"{sign} {_clip(added)}"]
+    start = old.rfind("\n", 0, at) + 1
+    ours, theirs = (_window(text, start, at) for text in (old, new))
+    if ours == theirs:  # one of them has a newline more
+        ours, theirs = (side + "<U+000A>" * (text[at : at + 1] == "\n") for side, text in ((ours, old), (theirs, new)))
+    return line, [f"- {ours}", f"+ {theirs}"]
+
+
+def _window(text: str, line_start: int, at: int) -> str:
+    start = max(line_start, at - _CONTEXT)
+    rest = text[at : at + _CONTEXT + 1].partition("\n")[0]
+    return visible("…" * (start > line_start) + text[start:at] + rest[:_CONTEXT] + "…" * (len(rest) > _CONTEXT))
+
+
+def _clip(text: str) -> str:
+    shown = text.lstrip("\n")[: 2 * _CONTEXT].partition("\n")[0]
+    return visible(shown + "…" * (len(shown) < len(text)))

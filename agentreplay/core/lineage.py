@@ -1,0 +1,205 @@
+"""Which earlier request each request follows, judged by content alone.
+
+The strongest evidence is the model's own output coming back, since it survives any change to the system prompt or to
+early messages. Where replies are unknown, the history that two requests share has to do.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import groupby, islice
+from typing import Literal
+
+from agentreplay.core.call import Call
+from agentreplay.core.prompt import Block, Kind, Prefix, Prompt, Purpose
+from agentreplay.core.verdict import Role
+from agentreplay.core.volatile import resemblance
+
+_CANDIDATES = 64  # requests weighed for one anchor; "OK" may have been the reply to thousands
+_DISTINCT = 16  # a shorter reply, such as a label, can turn up in unrelated requests by chance
+
+
+class Step:
+    """A request in its place among the others."""
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self.number = call.number
+        self.prompt = call.prompt
+        self.role: Role = "turn"
+        self.parent: Step | None = None
+        self.children: list[Step] = []
+        self.root = self
+        self.conversation = ""
+        self.restarts = False  # the first turn after a compaction, with a fresh history
+
+    @property
+    def declared(self) -> Literal["fork", "compaction"] | None:
+        if self.prompt.purpose is Purpose.COMPACT:
+            return "compaction"
+        return self.call.fork.kind if self.call.fork else None
+
+    @property
+    def rewrites(self) -> bool:
+        """It changes a message of its parent's and keeps a later one."""
+        if self.parent is None:
+            return False
+        old, new = self.parent.prompt.history, self.prompt.history
+        depth = old.shared_with(new).depth
+        kept = {prefix.block for prefix in new.since(depth)}
+        return any(prefix.block in kept for prefix in old.since(depth))
+
+    def parts_at_once_from(self, sibling: Step) -> bool:
+        """The two share no assistant turn."""
+        shared = self.prompt.history.shared_with(sibling.prompt.history)
+        same_head = self.prompt.head is sibling.prompt.head
+        return same_head and not any(prefix.block.from_model for prefix in shared.backwards())
+
+    def follow(self, parent: Step) -> None:
+        self.parent = parent
+        parent.children.append(self)
+
+    def leave_parent(self) -> None:
+        if self.parent:
+            self.parent.children = [child for child in self.parent.children if child is not self]
+            self.parent = None
+
+
+def anchors(blocks: Iterable[Block]) -> list[str]:
+    return [block.anchor for block in blocks if block.anchor]
+
+
+def last_answer(prompt: Prompt) -> list[Prefix]:
+    """The last assistant turn of a history, not counting a prefilled one at its end."""
+    turns = groupby(prompt.history.backwards(), key=lambda prefix: prefix.block.from_model)
+    if prompt.history.block.from_model:
+        next(turns)
+    return next((list(turn)[::-1] for from_model, turn in turns if from_model), [])
+
+
+class Lineage:
+    def __init__(self) -> None:
+        self._ending_at: defaultdict[Prefix, list[Step]] = defaultdict(list)
+        self._answered_with: defaultdict[str, list[Step]] = defaultdict(list)
+        self._carrying: defaultdict[str, list[Step]] = defaultdict(list)
+        self._first_to_send: dict[Prefix, Step] = {}
+        self._unanswered_openers: list[Step] = []
+
+    def add(self, call: Call) -> Step:
+        step = Step(call)
+        if call.failed:
+            step.role = "failed"
+        elif call.prompt.purpose is Purpose.PREWARM:
+            step.role = "prewarm"
+        else:
+            self._place(step)
+        return step
+
+    def _place(self, step: Step) -> None:
+        prompt = step.prompt
+        answer = last_answer(prompt)
+        parent = self._parent(prompt, answer)
+        same = self._ending_at[prompt.history]
+        twin = next((s for s in islice(reversed(same), _CANDIDATES) if s.prompt.head is prompt.head), None)
+        if twin and twin.parent and (parent is None or parent.children) and twin.prompt.purpose is prompt.purpose:
+            step.role, step.parent = "retry", twin
+            self._remember(twin, step.call)  # what follows the second answer follows the same turn
+        else:
+            if parent:
+                step.follow(parent)
+            elif not step.call.reply.blocks:
+                self._unanswered_openers.append(step)
+            same.append(step)
+            if not prompt.model.keeps_thinking and (bare := prompt.history.without_thinking()) is not prompt.history:
+                self._ending_at[bare].append(step)
+            self._remember(step, step.call)
+
+    def _remember(self, step: Step, call: Call) -> None:
+        for anchor in anchors(call.reply.blocks):
+            self._answered_with[anchor].append(step)
+        for prefix in call.prompt.history.backwards():
+            if prefix in self._first_to_send:
+                break
+            self._first_to_send[prefix] = step
+            if prefix.block.anchor:
+                self._carrying[prefix.block.anchor].append(step)
+
+    def _parent(self, prompt: Prompt, answer: list[Prefix]) -> Step | None:
+        if prompt.history.block.from_model and (paused := self._paused(prompt)):
+            return paused
+        if not answer:
+            return None
+        said = anchors(prefix.block for prefix in answer)
+        extended = self._ending_at.get(answer[0].parent, [])[-_CANDIDATES:]
+        if sure := [step for step in extended if not set(said).isdisjoint(anchors(step.call.reply.blocks))]:
+            return _likeliest(prompt, sure)
+
+        if earlier := self._first_to_send.get(answer[-1]):
+            # It was sent before, behind the same history: a sibling. Worked examples in a first request end here too.
+            return _likeliest(prompt, extended) or earlier.parent
+        asked = answer[0].parent.block
+        answerers = [
+            step
+            for anchor in said
+            for step in self._answered_with.get(anchor, [])[-_CANDIDATES:]
+            if len(anchor) >= _DISTINCT or _asked(step, asked)
+        ]
+        return _likeliest(prompt, answerers) or _likeliest(prompt, extended) or self._by_history(prompt, answer)
+
+    def _paused(self, prompt: Prompt) -> Step | None:
+        """The request whose unfinished answer is sent back for the model to go on with."""
+        for prefix in prompt.history.backwards():
+            steps = self._answered_with.get(prefix.block.anchor, [])[-_CANDIDATES:]
+            if steps := [
+                step for step in steps if prompt.history.shared_with(step.prompt.history) is step.prompt.history
+            ]:
+                return _likeliest(prompt, steps)
+            if not prefix.block.from_model:
+                break
+        return None
+
+    def _by_history(self, prompt: Prompt, answer: list[Prefix]) -> Step | None:
+        """The newest answer is not recognised, so look at what came before it."""
+        asked = answer[0].parent.block
+        for prefix in prompt.history.backwards():
+            distinct = len(prefix.block.anchor) >= _DISTINCT or prefix.block.kind is Kind.CALL
+            carriers = self._carrying.get(prefix.block.anchor, [])[-_CANDIDATES:]
+            # What a first request carries may be worked examples, which unrelated requests share too.
+            carrier = _likeliest(
+                prompt, [step for step in carriers if (step.parent and distinct) or _asked(step, asked)]
+            )
+            if carrier and prefix.depth >= answer[0].depth:
+                return carrier.parent  # it carried this very answer, so it is a sibling
+            if found := carrier or _likeliest(prompt, self._ending_at.get(prefix, [])[-_CANDIDATES:]):
+                return found
+        # With no reply on record, a reworded first message shows only in how alike the two are.
+        openers = (step for step in self._unanswered_openers[-_CANDIDATES:] if not step.children)
+        return _likeliest(prompt, [step for step in openers if _opens_alike(step, prompt, answer)])
+
+
+def _asked(step: Step, block: Block) -> bool:
+    """A request's newest message holds this block, or nearly."""
+    return any(own is block or resemblance(own.content, block.content) >= 0.6 for own in step.prompt.newest_message())
+
+
+def _opens_alike(opener: Step, prompt: Prompt, answer: list[Prefix]) -> bool:
+    before = answer[0].parent.since()
+    if any(prefix.block.from_model for prefix in before):
+        return False
+    return any(_asked(opener, prefix.block) for prefix in before)
+
+
+def _likeliest(prompt: Prompt, steps: list[Step]) -> Step | None:
+    if len(steps) < 2:
+        return steps[0] if steps else None
+    return max(
+        steps,
+        key=lambda step: (
+            prompt.history.shared_with(step.prompt.history).depth,
+            prompt.head is step.prompt.head,
+            not step.children,
+            prompt.head.shared_with(step.prompt.head).depth,
+            step.number,
+        ),
+    )

@@ -1,0 +1,161 @@
+"""A prefix that is sent again unchanged and still not read, and markers that the provider would refuse."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from agentreplay.core.lineage import Step
+from agentreplay.core.prompt import Kind, Prefix, Prompt, in_history
+from agentreplay.core.rules.rule import Rule
+from agentreplay.core.trace import Reuse, Trace
+from agentreplay.core.verdict import Finding
+
+NO_BREAKPOINT = Rule(
+    "no-breakpoint",
+    "error",
+    summary="A cacheable prefix is sent again with no marker.",
+    why="Caching is opt-in. Without a marker nothing is written, and nothing is read.",
+    bad="create(system=system, messages=history)",
+    good='create(system=system, messages=history, cache_control={"type": "ephemeral"})',
+    fix="mark the end of the system prompt and of the newest message on every request",
+)
+UNCACHED_HISTORY = Rule(
+    "uncached-history",
+    "error",
+    summary="The conversation grows behind the last breakpoint.",
+    why="Only what comes before a breakpoint is cached, so reads stay flat while each turn pays for all the history.",
+    bad="create(system=[cached(RULES)], messages=history)",
+    good='create(system=[cached(RULES)], messages=history, cache_control={"type": "ephemeral"})',
+    fix="move a marker to the newest message on every turn, as top-level `cache_control` does",
+)
+MISPLACED_BREAKPOINT = Rule(
+    "misplaced-breakpoint",
+    "error",
+    summary="Requests share a prefix, but no breakpoint ends it.",
+    why="An entry is written only at a breakpoint. One that includes a varying question is never read again.",
+    bad="create(system=[text(RUBRIC)], messages=[user(cached(question))])",
+    good="create(system=[cached(RUBRIC)], messages=[user(question)])",
+    fix="put a marker on the last block that the requests share",
+)
+LOOKBACK_EXCEEDED = Rule(
+    "lookback-exceeded",
+    "error",
+    summary="The last entry is too many blocks behind the breakpoint to be found.",
+    why="From each breakpoint the server searches 20 positions. A turn that adds more misses an entry that is there.",
+    bad="history += thirty_blocks  # one marker, on the last",
+    good="history += thirty_blocks  # a second marker stays where the last turn ended",
+    fix="keep a second marker where the previous request's last one was",
+)
+INVALID_BREAKPOINT = Rule(
+    "invalid-breakpoint",
+    "error",
+    summary="The provider would refuse the request's markers.",
+    why="Replay answers from the cassette, but the API answers 400 to a fifth marker, to a 1h marker after a 5m one, "
+    "and to a marker on a block that cannot take one.",
+    bad="history.append(user(cached(result)))  # and never unmarked",
+    good="create(messages=[*history[:-1], with_marker(history[-1])])",
+    fix="use at most 4 markers, longer lifetimes first, and only on blocks that accept one",
+)
+BELOW_MINIMUM = Rule(
+    "below-minimum",
+    "warning",
+    summary="A marked prefix is shorter than the model's minimum.",
+    why="The provider ignores the marker in silence. Near the minimum, an estimate may fall on the wrong side.",
+    bad="system = [cached(ONE_LINE)]",
+    good="system = [text(ONE_LINE), cached(PROJECT_MEMORY)]",
+    fix="put the marker after more stable content, or test with a prompt of production size",
+)
+CACHE_EXPIRED = Rule(
+    "cache-expired",
+    "warning",
+    summary="An entry outlived its lifetime before it was needed again.",
+    why="An entry lasts 5 minutes from the start of its last use, unless its marker asks for an hour.",
+    bad='{"type": "ephemeral"}  # with users who think for ten minutes',
+    good='{"type": "ephemeral", "ttl": "1h"}',
+    fix='give the markers `"ttl": "1h"` if such pauses are usual',
+)
+COLD_FAN_OUT = Rule(
+    "cold-fan-out",
+    "warning",
+    summary="Requests with one prefix start before any of them has cached it.",
+    why="An entry can be read only once the response that writes it has begun, so each of them writes it again.",
+    bad="await gather(*(ask(q) for q in questions))",
+    good="await ask(questions[0])\nawait gather(*(ask(q) for q in questions[1:]))",
+    fix="send one request first, or pre-warm with `max_tokens=0`, then fan out",
+)
+RULES = (
+    NO_BREAKPOINT,
+    UNCACHED_HISTORY,
+    MISPLACED_BREAKPOINT,
+    LOOKBACK_EXCEEDED,
+    INVALID_BREAKPOINT,
+    BELOW_MINIMUM,
+    CACHE_EXPIRED,
+    COLD_FAN_OUT,
+)
+
+_WORTH_FAILING = 1024  # tokens that a run must lose for one reason
+_MISSED = {
+    "expired": (CACHE_EXPIRED, "an entry expired before it was needed again"),
+    "pending": (COLD_FAN_OUT, "a request started before the one that caches its prefix was answered"),
+    "lookback": (LOOKBACK_EXCEEDED, "the last entry is too many blocks behind the breakpoint to be found"),
+}
+
+
+def check(trace: Trace) -> Iterator[Finding]:
+    losses: defaultdict[str, list[Finding]] = defaultdict(list)
+    for step in trace.steps:
+        for problem in step.prompt.problems:
+            yield INVALID_BREAKPOINT.finding(problem.message, step, path=problem.path)
+        if finding := _loss(trace, step):
+            losses[finding.rule].append(finding)
+    for findings in losses.values():
+        if findings[0].severity != "error" or sum(finding.lost_tokens for finding in findings) >= _WORTH_FAILING:
+            yield from findings
+
+
+def _loss(trace: Trace, step: Step) -> Finding | None:
+    divergence, outcome = trace.divergences.get(step), trace.outcomes[step]
+    if divergence and not (divergence.transient or step.restarts):
+        return None  # the break is the more specific cause
+    if outcome.missed:
+        rule, message = _MISSED[outcome.missed]
+        path = step.prompt.breakpoints[-1].prefix.path
+        return rule.finding(message, step, path=path, lost_tokens=max(outcome.missed_tokens - outcome.read, 0))
+    reuse = trace.reuse.get(step)
+    if reuse is None or step.prompt.model.implicit or reuse.tokens <= outcome.read:
+        return None
+    if outcome.time - trace.outcomes[reuse.earlier].time > max((b.ttl for b in step.prompt.breakpoints), default=300):
+        return None
+    return _unread(trace, step, reuse)
+
+
+def _unread(trace: Trace, step: Step, reuse: Reuse) -> Finding | None:
+    prompt, earlier = step.prompt, reuse.earlier.prompt
+    tokens = min(reuse.tokens, trace.size(reuse.earlier, reuse.prefix))
+    lost, path = tokens - trace.outcomes[step].read, _last_block(prompt, reuse.prefix).path
+    shared = prompt.index(reuse.prefix)
+    if tokens < prompt.model.minimum:
+        if not any(earlier.index(mark.prefix) <= shared for mark in earlier.breakpoints):
+            return None
+        message = (
+            f"a marked prefix is under the {prompt.model.minimum:,} tokens that {prompt.model.name} needs to cache it"
+        )
+        return BELOW_MINIMUM.finding(message, step, path=path, notes=[f"it has about {tokens:,}"])
+    if lost <= 0:
+        return None
+    if not prompt.breakpoints or not earlier.breakpoints:
+        return NO_BREAKPOINT.finding("a prefix is sent again with no marker", step, path=path, lost_tokens=lost)
+    last = earlier.breakpoints[-1].prefix
+    if step.parent and in_history(reuse.prefix) and earlier.index(last) <= shared:
+        if lost < _WORTH_FAILING and last.block in earlier.newest_message():
+            return None  # a reminder after the marker is cached a turn late, by design
+        message = "the history after the last breakpoint is paid in full on each turn"
+        return UNCACHED_HISTORY.finding(message, step, path=path, lost_tokens=lost)
+    message = "requests share a prefix that no breakpoint ends"
+    return MISPLACED_BREAKPOINT.finding(message, step, path=path, lost_tokens=lost, help=f"put a marker on {path}")
+
+
+def _last_block(prompt: Prompt, end: Prefix) -> Prefix:
+    return next((prefix for prefix in prompt.backwards(end) if prefix.block.kind is not Kind.PARAMS), end)

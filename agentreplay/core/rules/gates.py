@@ -1,0 +1,55 @@
+"""Floors and baselines for the hit rate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from agentreplay.core.rules.rule import Rule
+from agentreplay.core.verdict import Finding, Tokens, percent
+
+HIT_RATE_LOW = Rule(
+    "hit-rate-low",
+    "error",
+    summary="The hit rate is under `fail_under`, or its share of the ceiling is under `min_efficiency`.",
+    why="A run starts cold, so N requests cannot pass (N-1)/N. For short tests, gate on efficiency.",
+    bad="@pytest.mark.agent_replay(fail_under=90)  # on a test of four turns",
+    good="@pytest.mark.agent_replay(min_efficiency=95)",
+    fix="fix the losses that the other findings name, or lower the floor",
+)
+HIT_RATE_DROPPED = Rule(
+    "hit-rate-dropped",
+    "error",
+    summary="The hit rate is more than `max_drop` points under the committed baseline.",
+    why="Some changes cost money without breaking a rule: a large reminder after the last breakpoint, a longer pause.",
+    bad="content = [cached(result), text(whole_repository_map)]",
+    good="system = [cached(RULES), cached(whole_repository_map)]",
+    fix="if the fall is meant, accept it with `pytest --agent-replay --snapshot-update`",
+)
+RULES = (HIT_RATE_LOW, HIT_RATE_DROPPED)
+
+_NOISE = 1e-9  # 29 of 100 is not under 29%, whatever floats say
+
+
+def against_floors(tokens: Tokens, fail_under: float | None, min_efficiency: float | None) -> Iterator[Finding]:
+    rate, efficiency = tokens.hit_rate, tokens.efficiency
+    if fail_under is not None and rate is not None and 100 * rate < fail_under - _NOISE:
+        finding = HIT_RATE_LOW.finding(f"the hit rate is {percent(rate)}, under the floor of {fail_under:g}%")
+        if 100 * (tokens.ceiling or 0) < fail_under:
+            finding.notes.append(f"even with nothing wrong it could only reach {percent(tokens.ceiling)}")
+            finding.help = "record a longer session, lower the floor, or gate on `min_efficiency` instead"
+        yield finding
+    if min_efficiency is not None and efficiency is not None and 100 * efficiency < min_efficiency - _NOISE:
+        message = f"the hit rate is {percent(efficiency)} of its ceiling, under the floor of {min_efficiency:g}%"
+        yield HIT_RATE_LOW.finding(message)
+
+
+def against_baseline(tokens: Tokens, baseline: Tokens, max_drop: float) -> Iterator[Finding]:
+    fall = -points_moved(baseline, tokens)
+    if fall > max_drop + _NOISE:
+        message = f"the hit rate fell from {percent(baseline.hit_rate)} to {percent(tokens.hit_rate)}"
+        notes = [f"`max_drop` allows {max_drop:g} points"]
+        yield HIT_RATE_DROPPED.finding(message, lost_tokens=round(tokens.total * fall / 100), notes=notes)
+
+
+def points_moved(before: Tokens, after: Tokens) -> float:
+    return 100 * ((after.hit_rate or 0) - (before.hit_rate or 0))

@@ -1,0 +1,76 @@
+"""The check could not be made. Those who meet the obstacle raise these."""
+
+from agentreplay.core.rules.rule import Rule
+
+CASSETTE_MISSING = Rule(
+    "cassette-missing",
+    "error",
+    summary="A test calls a model and has no cassette.",
+    why="Replay never reaches a model API, so the call was blocked.",
+    bad="pytest --agent-replay  # with a new test",
+    good="pytest --agent-replay-record=missing",
+    fix="record it with `pytest --agent-replay-record=missing`",
+)
+CASSETTE_STALE = Rule(
+    "cassette-stale",
+    "error",
+    summary="The code makes a call too many or too few, or a recorded response no longer fits its request.",
+    why="A cassette follows edits to the prompt, but it cannot make up a response.",
+    bad="pytest --agent-replay  # after adding a step to the agent",
+    good="pytest --agent-replay-record=all tests/test_agent.py::test_plan",
+    fix="record the test again with `--agent-replay-record=all`",
+)
+FILE_UNUSABLE = Rule(
+    "file-unusable",
+    "error",
+    summary="A cassette, snapshot or log cannot be read or written.",
+    why="A damaged file is never taken for an empty one, and never overwritten unasked.",
+    bad="<<<<<<< HEAD",
+    good="git checkout main -- cassettes/",
+    fix="restore the file from version control",
+)
+NOTHING_CHECKED = Rule(
+    "nothing-checked",
+    "error",
+    summary="No model request was seen, or some of the results are missing.",
+    why="A gate that checks nothing passes for ever.",
+    bad="pytest --agent-replay tests/unit  # every model is mocked above HTTP",
+    good="pytest --agent-replay",
+    fix="run a test that calls a model over HTTP; `pytest --agent-replay-record=missing` records one",
+)
+UNUSED_DECLARATION = Rule(
+    "unused-declaration",
+    "error",
+    summary="A test declares a fork, an allowance or a layer that nothing uses.",
+    why="An exemption that outlives its reason would excuse the next real break.",
+    bad='agent_replay.allow("tools-changed", reason="fixed last month")',
+    good="# the line is deleted",
+    fix="delete the declaration, or correct it so that it matches",
+)
+PROBE_FAILED = Rule(
+    "probe-failed",
+    "error",
+    summary="The probe crashed or hung, or did not see the test's prompts.",
+    why="Leaks between runs are still unchecked, so the layers are not accepted.",
+    bad="assert date.today().year == 2027  # in a fixture",
+    good="pytest --agent-replay --agent-replay-probe=never",
+    fix="make the test run on another date in a fresh process, or pass `--agent-replay-probe=never`",
+)
+UNCHECKED_REQUEST = Rule(
+    "unchecked-request",
+    "warning",
+    summary="A model request was passed on but not checked.",
+    why="Its API is not modelled, or it continues a server-side thread whose start was not seen.",
+    bad="POST /v1beta/models/gemini-4-pro:generateContent",
+    good="POST /v1/messages",
+    fix="watch the provider's usage figures for these requests",
+)
+RULES = (
+    CASSETTE_MISSING,
+    CASSETTE_STALE,
+    FILE_UNUSABLE,
+    NOTHING_CHECKED,
+    UNUSED_DECLARATION,
+    PROBE_FAILED,
+    UNCHECKED_REQUEST,
+)

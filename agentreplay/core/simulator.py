@@ -1,0 +1,152 @@
+"""A provider's prompt cache, starting cold.
+
+Sizes come from recorded totals where those are plausible, and from estimates otherwise. What is read is always worked
+out here: a recorded read is never taken as the answer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from itertools import takewhile
+
+from msgspec import Struct
+
+from agentreplay.core.call import Call
+from agentreplay.core.prompt import Prefix, Prompt
+
+
+class Entry(Struct, eq=False):
+    tokens: int
+    ttl: int
+    used: float
+    readable_from: float
+    longer: list[Entry] = []
+    """Entries that extend this one. Reading one of them keeps this one alive."""
+
+    def alive(self, now: float) -> bool:
+        pending = [self]
+        while pending and now - self.used > self.ttl:
+            entry = pending.pop()
+            self.used = max(self.used, entry.used)
+            pending += entry.longer
+        return now - self.used <= self.ttl
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    """What the cache did with one request."""
+
+    total: int = 0
+    read: int = 0
+    written: int = 0
+    estimated: bool = True
+    time: float = 0
+    hit: Prefix | None = None
+    """Where the entry that was read ends."""
+    missed: str = ""
+    """Why a longer entry was not read: `expired`, `pending` or `lookback`."""
+    missed_tokens: int = 0
+
+    def size(self, prompt: Prompt, prefix: Prefix) -> int:
+        return _size(prompt, prefix, self.total, self.hit, self.read)
+
+
+def _size(prompt: Prompt, prefix: Prefix, total: int, hit: Prefix | None, read: int) -> int:
+    """Tokens up to `prefix`: the estimate, stretched to agree with the read and the total."""
+    at, known = prompt.estimate(prefix), prompt.estimate(hit) if hit else 0
+    if at <= known:
+        return round(read * at / known) if known else 0
+    return read + round(max(total - prompt.trailer - read, 0) * (at - known) / (prompt.estimate(prompt.end) - known))
+
+
+class Cache:
+    def __init__(self) -> None:
+        self._entries: dict[Hashable, Entry] = {}
+        self._now = 0.0
+
+    def send(self, call: Call) -> Outcome:
+        if call.time is not None:
+            self._now = call.time
+        if call.failed:
+            return Outcome(time=self._now)
+        prompt = call.prompt
+        hit, entry, missed, missed_tokens = self._look_up(prompt)
+        measured = _measured_total(call)
+        known = entry.tokens if entry else 0
+        added = prompt.estimated_total - (prompt.estimate(hit) if hit else 0)
+        if measured is not None and measured < known + (added - 100) / 10:
+            measured = None  # a total that does not grow with its prompt is a mock's
+        total = known + round(added) if measured is None else measured
+        read = min(known, total)
+        if entry:
+            entry.used = self._now
+        cached = self._write(call, total, hit, read)
+        read -= read % prompt.model.granularity
+        return Outcome(
+            total=total,
+            read=read,
+            written=max(cached - read, 0),
+            estimated=measured is None,
+            time=self._now,
+            hit=hit,
+            missed=missed,
+            missed_tokens=min(missed_tokens, total),
+        )
+
+    def _look_up(self, prompt: Prompt) -> tuple[Prefix | None, Entry | None, str, int]:
+        """The longest entry that can be read, and the longest one beyond it that cannot, with the reason."""
+        missed, missed_tokens = "", 0
+        if not prompt.breakpoints:
+            return None, None, missed, missed_tokens
+        marked = {breakpoint.prefix for breakpoint in prompt.breakpoints}
+        reach = 0
+        for prefix in prompt.backwards(prompt.breakpoints[-1].prefix):
+            if prefix in marked:
+                reach = prompt.position(prefix) - prompt.model.lookback
+            entry = self._entries.get(prompt.key(prefix))
+            if entry is None:
+                continue
+            if not entry.alive(self._now):
+                reason = "expired"
+            elif self._now < entry.readable_from:
+                reason = "pending"
+            elif prompt.position(prefix) <= reach:
+                reason = "lookback"
+            else:
+                return prefix, entry, missed, missed_tokens
+            if not missed:
+                missed, missed_tokens = reason, entry.tokens
+        return None, None, missed, missed_tokens
+
+    def _write(self, call: Call, total: int, hit: Prefix | None, read: int) -> int:
+        """Make an entry at each breakpoint, and return the size of the longest."""
+        prompt = call.prompt
+        places = {breakpoint.prefix: breakpoint.ttl for breakpoint in prompt.breakpoints}
+        if prompt.model.implicit and places:
+            last = prompt.breakpoints[-1]
+            places = dict.fromkeys(takewhile(lambda prefix: prefix is not hit, prompt.backwards(last.prefix)), last.ttl)
+        if hit:
+            places.setdefault(hit, 0)
+
+        tokens, shorter = 0, None
+        for prefix in sorted(places, key=prompt.index):
+            size = _size(prompt, prefix, total, hit, read)
+            if size < prompt.model.minimum and prefix is not hit:
+                continue
+            tokens, key = size, prompt.key(prefix)
+            entry = self._entries.get(key)
+            if entry is None or not entry.alive(self._now):
+                entry = self._entries[key] = Entry(size, places[prefix], self._now, self._now + call.latency)
+                if shorter:
+                    shorter.longer.append(entry)
+            entry.used, entry.readable_from = self._now, min(entry.readable_from, self._now + call.latency)
+            shorter = entry
+        return tokens
+
+
+def _measured_total(call: Call) -> int | None:
+    """The recorded total, scaled if today's prompt is another. None if there is none or it cannot be right."""
+    usage, recorded = call.reply.usage, call.recorded or call.prompt
+    if usage is None or not call.reply.single_pass or not recorded.estimated_total:
+        return None
+    ratio = usage.total / recorded.estimated_total
+    return round(ratio * call.prompt.estimated_total) if 1 / 3 <= ratio <= 4 else None

@@ -1,0 +1,93 @@
+"""Naming the difference between two texts: a time, another order, an id.
+
+These only ever explain text that did change. Text that merely looks volatile is no fault.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import Literal
+
+Volatility = Literal["time", "order", "value"]
+
+_MONTH = (
+    r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?|Oct(?:ober)?"
+    r"|Nov(?:ember)?|Dec(?:ember)?)"
+)
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_TIME = re.compile(
+    rf"""(?<![0-9])(?:
+        \d{{4}}[-/.]\d\d?[-/.]\d\d?(?!\d)T? | \d\d?[-/.]\d\d?[-/.](?:19|20)\d\d\b
+      | \d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?!\d)(?:\ ?[AaPp][Mm]\b)?(?:Z\b|\ ?[+-]\d\d:?\d\d\b|\ [A-Z]{{2,4}}T\b|\ UTC\b)?
+      | 20\d\d[01]\d[0-3]\d(?:[T_-]?[0-2]\d[0-5]\d(?:[0-5]\d)?Z?)?\b
+      | \b[12]\d{{9}}(?:\d{{3}}){{0,3}}(?:\.\d+)?\b
+      | \b(?:{_DAY}\ (?:of\ )?{_MONTH}|{_MONTH}\.?\ +{_DAY}\b|{_MONTH}(?=\ \d{{4}}))(?:,?\ \d{{4}})?\b
+      | \b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:day|sday|nesday|rsday|urday)?\b
+      | \b(?:\d+(?:\.\d+)?|an?)\ ?(?:[smhd]|sec|second|min|minute|hour|day|week|month|year)s?\ (?:ago|old|elapsed)\b
+      | \bjust\ now\b
+      | datetime\([\d,\ ]+
+    )""",
+    re.VERBOSE,
+)
+_VALUE = re.compile(
+    r"""\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b
+      | (?:/tmp|/var/folders|/private/var|\\Temp)[/\\][^\s"']*
+      | \b0x[0-9a-f]{6,}\b
+      | (?<![0-9A-Za-z])(?:(?=[a-f]*\d)[0-9a-f]{8,}|(?=[A-Za-z]*\d[0-9A-Za-z]*[A-Za-z]\d)[0-9A-Za-z]{12,})(?![^\W_])
+      | <secret-\d+>""",
+    re.VERBOSE,
+)
+_PATH = re.compile(r"(?<![\w:/])(?:/[\w.@-]+){2,}")
+_WORD = re.compile(r"\w+")
+_TOKEN = re.compile(r"\w+|[^\w\s]")
+_ESCAPE = re.compile(r"\\[nrt]")  # in JSON text, the letter of an escape would cling to the next word
+
+
+def volatility(old: str, new: str) -> Volatility | None:
+    """What kind of change turns one text into the other, if it is nothing but that."""
+    old, new = _changed_lines(_ESCAPE.sub("\n", old), _ESCAPE.sub("\n", new))
+    old_tokens, new_tokens = _TOKEN.findall(old), _TOKEN.findall(new)
+    if old_tokens == new_tokens:
+        return None
+    if _TIME.sub("", old) == _TIME.sub("", new):
+        return "time"
+    if sorted(old_tokens) == sorted(new_tokens):
+        return "order"
+    return "value" if _masked(old) == _masked(new) else None
+
+
+def fingerprint(text: str) -> int:
+    """Equal for texts between which `volatility` finds a cause."""
+    return hash(tuple(sorted(_TOKEN.findall(_masked(_ESCAPE.sub("\n", text))))))
+
+
+def same_message(old: str, new: str) -> bool:
+    """Equal but for times, ids and the folder that the run was in."""
+    old, new = _changed_lines(_ESCAPE.sub("\n", old), _ESCAPE.sub("\n", new))
+    return _PATH.sub("", _masked(old)) == _PATH.sub("", _masked(new))
+
+
+def resemblance(one: str, other: str) -> float:
+    """The share of words that two texts have in common, from 0 to 1."""
+    if one == other:
+        return 1
+    ours, theirs = set(_WORD.findall(one, 0, 50_000)), set(_WORD.findall(other, 0, 50_000))
+    return len(ours & theirs) / (len(ours | theirs) or 1)
+
+
+def _masked(text: str) -> str:
+    return _TIME.sub("", _VALUE.sub("", text))
+
+
+def _changed_lines(old: str, new: str) -> tuple[str, str]:
+    """Both texts without the lines that they start and end with, since the patterns are slow on a whole prompt."""
+    ours, theirs = old.split("\n"), new.split("\n")
+    start = common_length(ours, theirs)
+    ours, theirs = ours[start:], theirs[start:]
+    end = common_length(ours[::-1], theirs[::-1])
+    return "\n".join(ours[: len(ours) - end]), "\n".join(theirs[: len(theirs) - end])
+
+
+def common_length(one: Sequence[object], other: Sequence[object]) -> int:
+    """How many items two sequences start with. Bisection leaves the comparing to C."""
+    return bisect_left(range(min(len(one), len(other))), True, key=lambda at: one[: at + 1] != other[: at + 1])

@@ -1,0 +1,52 @@
+"""From wire JSON to `Prompt`. Each API is one reader, listed in `READERS`."""
+
+from __future__ import annotations
+
+import re
+
+from agentreplay.core.prompt import Prefix
+from agentreplay.providers.anthropic import AnthropicReader
+from agentreplay.providers.models import Overrides
+from agentreplay.providers.reader import Reader
+from agentreplay.wire.body import Body
+from agentreplay.wire.exchange import Request
+
+READERS: tuple[type[Reader], ...] = (AnthropicReader,)
+
+MODEL_PATH = re.compile(
+    r"(?:/messages|/completions|/responses(?:/compact)?|/count[_-]tokens|/input_tokens|/embeddings|/v1/complete"
+    r"|/messages/batches|/v1\w*/interactions|/model/.+/(?:invoke|invoke-with-response-stream|converse|converse-stream)"
+    r"|:(?:stream)?(?:rawPredict|generateContent)|:countTokens)/?$",
+    re.IGNORECASE,
+)
+"""Paths that a model API answers, whether or not its cache is modelled."""
+
+_PROMPT_FIELDS = ("model", "contents", "requests")
+_NO_ANSWER = re.compile(r"count[_-]?tokens|/input_tokens|/embeddings", re.IGNORECASE)
+
+
+def calls_model(request: Request) -> bool:
+    """It would reach a model API, so it must never go out unasked."""
+    body, path = request.body, request.path
+    if not isinstance(body, Body) or (path and not MODEL_PATH.search(path)):
+        return False
+    return "/model" in path or any(name in body for name in _PROMPT_FIELDS)
+
+
+def asks_for_answer(request: Request) -> bool:
+    """Of a model call: it is not token counting or the like, so it is numbered and should be checked."""
+    return not _NO_ANSWER.search(request.path)
+
+
+class Readers:
+    """One reader for each API. They share their chains, so a conversation is followed from one API to another."""
+
+    def __init__(self, overrides: Overrides) -> None:
+        head, history = Prefix(), Prefix()
+        self._readers = [reader(head, history, overrides) for reader in READERS]
+
+    def find(self, request: Request) -> Reader | None:
+        body, path = request.body, request.path
+        if not isinstance(body, Body):
+            return None
+        return next((reader for reader in self._readers if reader.recognises(path, body)), None)

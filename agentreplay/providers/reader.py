@@ -1,0 +1,159 @@
+"""What every API's reader shares: turning pieces of a body into interned chains, each piece once."""
+
+from __future__ import annotations
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from agentreplay.core.call import Reply
+from agentreplay.core.prompt import Block, Breakpoint, Kind, Model, Prefix, Prompt, Tier
+from agentreplay.providers import tokens
+from agentreplay.providers.models import Overrides
+from agentreplay.wire import jsontext
+from agentreplay.wire.body import Body
+from agentreplay.wire.exchange import Request, Response
+
+
+class Part(Struct, frozen=True):
+    """A block as one message holds it."""
+
+    block: Block
+    path: str
+    """From the message, such as `.content[1]`."""
+    ttl: int = 0
+    """Of its marker; 0 if it has none."""
+    traits: frozenset[str] = frozenset()
+    """Facts that bear on the whole prompt, such as that it holds an image."""
+
+
+class Chain:
+    """A history after some message. It remembers where each next message leads, so a resent one costs a lookup."""
+
+    __slots__ = ("breakpoints", "count", "end", "following", "traits")
+
+    def __init__(
+        self,
+        end: Prefix,
+        count: int = 0,
+        breakpoints: tuple[Breakpoint, ...] = (),
+        traits: frozenset[str] = frozenset(),
+    ) -> None:
+        self.end, self.count, self.breakpoints, self.traits = end, count, breakpoints, traits
+        self.following: dict[bytes, Chain] = {}
+
+
+class Threads(dict[str, Any]):
+    """What the server holds under each response's id, in the form that the API's reader left it."""
+
+
+class Reader(ABC):
+    """Reads one API's requests for one run."""
+
+    name: ClassVar[str]
+    history_field: ClassVar[str] = "messages"
+
+    def __init__(self, head: Prefix, history: Prefix, overrides: Overrides) -> None:
+        self._empty_head, self._empty_history = head, history
+        self._overrides = overrides
+        self._starts = {keeps: Chain(history) for keeps in (True, False)}
+        self._parts: dict[bytes, list[Part]] = {}
+
+    @classmethod
+    @abstractmethod
+    def recognises(cls, path: str, body: Body) -> bool:
+        """A request is known by its path and shape. The path is empty for a bare body."""
+
+    @abstractmethod
+    def prompt(self, request: Request, threads: Threads) -> Prompt | None:
+        """None if it continues a thread whose start was not seen."""
+
+    @abstractmethod
+    def reply(self, request: Request, response: Response, threads: Threads) -> Reply:
+        """Also leaves in `threads` whatever the server will hold under the reply's id."""
+
+    @abstractmethod
+    def _read_message(self, message: Any) -> Iterable[Part]: ...
+
+    def _follow(self, model: Model, messages: Iterable[bytes], start: Chain | None = None) -> Chain:
+        chain = start or self._starts[model.keeps_thinking]
+        for piece in messages:
+            try:
+                chain = chain.following[piece]
+            except KeyError:
+                longer = chain.following[piece] = self._extend(chain, self._message_parts(piece), model)
+                chain = longer
+        return chain
+
+    def _message_parts(self, piece: bytes) -> list[Part]:
+        if piece not in self._parts:
+            self._parts[piece] = list(self._read_message(jsontext.loads(piece)))
+        return self._parts[piece]
+
+    def _extend(self, chain: Chain, parts: list[Part], model: Model) -> Chain:
+        end, breakpoints, traits = chain.end, chain.breakpoints, chain.traits
+        if not model.keeps_thinking and any(p.block.role == "user" and p.block.kind is not Kind.RESULT for p in parts):
+            end = end.without_thinking()
+            breakpoints = tuple(Breakpoint(mark.prefix.without_thinking(), mark.ttl) for mark in breakpoints)
+        for part in parts:
+            if part.block.kind is Kind.SUMMARY:
+                end, breakpoints = self._empty_history, ()
+            path = f"{self.history_field}[{chain.count}]{part.path}"
+            end = end.then(part.block, path, new_position=self._takes_position(end.block, part.block))
+            if part.ttl:
+                breakpoints += (Breakpoint(end, part.ttl),)
+            if part.traits:
+                traits |= part.traits
+        return Chain(end, chain.count + 1, breakpoints, traits)
+
+    def _takes_position(self, previous: Block, block: Block) -> bool:
+        """A run of tool calls, or of their results, is one position in the lookback window."""
+        return not (block.kind is previous.kind and block.kind in (Kind.CALL, Kind.RESULT))
+
+    def _build_head(self, model: Model, parts: Iterable[Part]) -> Chain:
+        """Here a part's path is its whole path."""
+        end, breakpoints = self._empty_head, []
+        for part in (params(Tier.MODEL, model=model.name), *parts):
+            end = end.then(part.block, part.path, new_position=part.block.kind is not Kind.PARAMS)
+            if part.ttl:
+                breakpoints.append(Breakpoint(end, part.ttl))
+        return Chain(end, breakpoints=tuple(breakpoints))
+
+
+def params(tier: Tier, **values: Any) -> Part:
+    """Parameters that enter the cache key where `tier` starts."""
+    return Part(Block(tier, Kind.PARAMS, jsontext.dumps(values)), "")
+
+
+def text_block(tier: Tier, text: str, role: str = "", field: str = ".text") -> Block:
+    anchor = text.strip() if role == "assistant" else ""
+    return Block(tier, Kind.TEXT, text, field, role, anchor=anchor, text_tokens=tokens.of_text(text))
+
+
+def json_block(tier: Tier, kind: Kind, value: dict[str, Any], **details: Any) -> Block:
+    """The model never sees the order of a block's own keys, only that within their values."""
+    content = jsontext.dumps(envelope(value))
+    details.setdefault("text_tokens", tokens.of_text(content))
+    return Block(tier, kind, content, **details)
+
+
+def envelope(value: dict[str, Any]) -> dict[str, Any]:
+    return {key: value[key] for key in sorted(value, key=_envelope_order) if value[key] is not None}
+
+
+def _envelope_order(key: str) -> tuple[bool, bool, str]:
+    return key != "type", key != "name", key
+
+
+def digest(data: str) -> str:
+    """Stands in for base64 data, which is no text and can be megabytes long."""
+    return f"(data {int.from_bytes(hashlib.sha256(data.encode(errors='replace')).digest()[:8]):_})"
+
+
+def objects(value: Any) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The JSON objects of a list, numbered; nothing for any other value."""
+    if isinstance(value, list):
+        yield from ((at, item) for at, item in enumerate(value) if isinstance(item, dict))
