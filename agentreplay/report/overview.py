@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -124,14 +125,21 @@ class Cause(Struct):
 
 
 def causes(verdict: Verdict) -> list[Cause]:
-    """Errors, then warnings, then notes. The suite's own findings lead each, so that no limit cuts them off."""
+    """Errors, then warnings, then notes. Each rule comes once before any comes again, so that limits cut repeats."""
     found = []
     for group in verdict.causes():
         group.sort(key=lambda pair: -pair[1].lost_tokens)
         found.append(Cause(group[0][1], list({id(run): run for run, _ in group}.values())))
     found.sort(key=lambda cause: (cause.finding.one_off, -cause.finding.lost_tokens * len(cause.runs)))
     found[:0] = [Cause(finding, []) for finding in verdict.findings]
-    return sorted(found, key=lambda cause: ("error", "warning", "note").index(cause.finding.severity))
+    seen: Counter[tuple[str, str]] = Counter()
+
+    def rank(cause: Cause) -> tuple[int, int]:
+        kind = cause.finding.severity, cause.finding.rule
+        seen[kind] += 1
+        return ("error", "warning", "note").index(cause.finding.severity), seen[kind]
+
+    return sorted(found, key=rank)
 
 
 def omitted(rest: Sequence[Cause]) -> str:

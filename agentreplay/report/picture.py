@@ -4,7 +4,7 @@ from agentreplay.core.text import count
 from agentreplay.core.verdict import RequestResult, Run
 from agentreplay.report import inert, wording
 
-_LABEL = 18
+_LABEL = 24
 
 
 def draw(run: Run, *, width: int = 76, limit: int | None = 12) -> list[str]:
@@ -45,6 +45,7 @@ def _label(request: RequestResult) -> str:
 
 
 def _bar(request: RequestResult, scale: float) -> str:
+    scale = max(scale, 1 / max(request.total_tokens, 1))  # a small request still gets one character
     ends = request.read_tokens, request.read_tokens + request.write_tokens, request.total_tokens
     read, cached, total = (round(min(end, request.total_tokens) * scale) for end in ends)
     return ("=" * read).ljust(cached, "#").ljust(total, ".")

@@ -50,11 +50,12 @@ def test_one_cause_is_shown_once_with_its_count(detail):
     assert len(text.splitlines()) < 60
 
 
-def test_causes_beyond_the_limit_are_counted_by_rule():
+def test_repeats_of_a_rule_give_way_and_are_counted():
     verdict = crowd(1000, distinct=True)
     verdict.runs[-1].findings = [leak(rule="cold-fork", lost_tokens=1)]
     text = summary(verdict)
-    assert "and 992 more: 991 timestamp-leak, 1 cold-fork" in text
+    assert "error[cold-fork]" in text
+    assert "and 992 more: 992 timestamp-leak" in text
     assert len(text.splitlines()) < 40
 
 
