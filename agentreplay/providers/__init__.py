@@ -6,12 +6,16 @@ import re
 
 from agentreplay.core.prompt import Prefix
 from agentreplay.providers.anthropic import AnthropicReader
+from agentreplay.providers.converse import ConverseReader
 from agentreplay.providers.models import Overrides
+from agentreplay.providers.openai_chat import ChatReader
+from agentreplay.providers.openai_responses import ResponsesReader
 from agentreplay.providers.reader import Reader
 from agentreplay.wire.body import Body
 from agentreplay.wire.exchange import Request
 
-READERS: tuple[type[Reader], ...] = (AnthropicReader,)
+READERS: tuple[type[Reader], ...] = (ConverseReader, ChatReader, ResponsesReader, AnthropicReader)
+"""The first that recognises a request reads it. A bare body that could be anyone's is Anthropic's."""
 
 MODEL_PATH = re.compile(
     r"(?:/messages|/completions|/responses(?:/compact)?|/count[_-]tokens|/input_tokens|/embeddings|/v1/complete"
@@ -21,8 +25,9 @@ MODEL_PATH = re.compile(
 )
 """Paths that a model API answers, whether or not its cache is modelled."""
 
-_PROMPT_FIELDS = ("model", "contents", "requests")
-_NO_ANSWER = re.compile(r"count[_-]?tokens|/input_tokens|/embeddings", re.IGNORECASE)
+_PROMPT_FIELDS = ("model", "modelId", "contents", "requests")
+_NEEDS_NO_MODEL = re.compile(r"/model|/deployments/|/v1/responses")  # the path or a stored prompt names it
+_NO_ANSWER = re.compile(r"count[_-]?tokens|/input_tokens|/embeddings|/responses/compact", re.IGNORECASE)
 
 
 def calls_model(request: Request) -> bool:
@@ -30,7 +35,7 @@ def calls_model(request: Request) -> bool:
     body, path = request.body, request.path
     if not isinstance(body, Body) or (path and not MODEL_PATH.search(path)):
         return False
-    return "/model" in path or any(name in body for name in _PROMPT_FIELDS)
+    return bool(_NEEDS_NO_MODEL.search(path)) or any(name in body for name in _PROMPT_FIELDS)
 
 
 def asks_for_answer(request: Request) -> bool:

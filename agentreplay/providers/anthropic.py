@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import Any
 
 from msgspec import Struct
 
-from agentreplay.core.call import Reply, Usage
-from agentreplay.core.prompt import Breakpoint, Kind, Model, Prefix, Problem, Prompt, Purpose, Tier
+from agentreplay.core.call import Reply
+from agentreplay.core.prompt import Model, Prefix, Problem, Prompt, Purpose, Tier
 from agentreplay.providers import anthropic_blocks as blocks
-from agentreplay.providers.models import Overrides, find_model
-from agentreplay.providers.reader import Chain, Part, Reader, Threads, json_block, objects, params
+from agentreplay.providers import policies, tokens
+from agentreplay.providers.models import Overrides
+from agentreplay.providers.reader import Chain, Head, Part, Reader, Threads, event_data, objects, params, split_usage
 from agentreplay.wire import jsontext
 from agentreplay.wire.body import Body
 from agentreplay.wire.exchange import Request, Response
 
 _MODEL_IN_PATH = re.compile(r"/models?/(.+?)(?:/invoke(?:-with-response-stream)?|:(?:streamR|r)awPredict)$")
-_MAX_MARKERS = 4
-_TRAILER = 3  # tokens that open the answer
-_FORCED_TOOL_TOKENS = 100
-_BUILT_IN_TOKENS = {"bash": 245, "text_editor": 700, "computer": 4500, "browser": 6600}
+_FORMAT_TOKENS = 145  # hidden instructions that come with an output schema
+_THINKING_TOKENS = 28
 _HEAD_FIELDS = (
     "tools",
     "system",
@@ -37,16 +35,6 @@ _DISPUTED_FIELDS = ("speed", "inference_geo", "context_management")
 _OLDER = re.compile(r"claude-(?:3|\w+-4)")  # thinking is off unless it is asked for
 
 
-class _Head(Struct, frozen=True):
-    chain: Chain
-    tool_names: frozenset[str]
-    deferred: dict[str, str]
-    problems: tuple[Problem, ...]
-    disputed: dict[str, str]
-    overhead: int
-    trailer: int
-
-
 class _Thread(Struct, frozen=True):
     fields: dict[str, bytes | list[bytes]]
     history: Chain
@@ -57,8 +45,6 @@ class AnthropicReader(Reader):
 
     def __init__(self, head: Prefix, history: Prefix, overrides: Overrides) -> None:
         super().__init__(head, history, overrides)
-        self._models: dict[tuple[str, bytes], Model] = {}
-        self._heads: dict[tuple[object, ...], _Head] = {}
         self._tools: dict[bytes, list[tuple[dict[str, Any], Part]]] = {}
 
     @classmethod
@@ -81,33 +67,25 @@ class AnthropicReader(Reader):
         # A deferred tool is outside the prefix until the history refers to it.
         loaded = {name: tool for name, tool in head.deferred.items() if blocks.REFERENCE + name in history.traits}
         betas = [*request.headers.get("anthropic-beta", "").split(","), *body.get("anthropic_beta", ())]
-        marks, problems = _breakpoints(head.chain, history, blocks.marker_ttl(body.get("cache_control")))
         max_tokens = body.get("max_tokens")
-        return Prompt(
-            model=model,
-            head=head.chain.end,
-            history=history.end,
-            breakpoints=marks,
-            disputed=head.disputed
-            | {f"deferred tool `{name}`": tool for name, tool in loaded.items()}
+        return head.prompt(
+            history,
+            policies.claude(head.chain, history, blocks.marker_ttl(body.get("cache_control"))),
+            {f"deferred tool `{name}`": tool for name, tool in loaded.items()}
             | {"anthropic-beta": ",".join(sorted({beta.strip() for beta in betas} - {""}))}
-            | {"whether the prompt has images": str(blocks.IMAGES in history.traits).lower()},
-            problems=head.problems + problems,
-            tool_names=head.tool_names,
+            | blocks.images(history),
             purpose=Purpose.PREWARM
             if max_tokens == 0
             else Purpose.COMPACT
             if body.get("compaction")
             else Purpose.ANSWER,
             max_output=int(max_tokens or 0),
-            overhead=head.overhead,
-            trailer=head.trailer,
         )
 
     def reply(self, request: Request, response: Response, threads: Threads) -> Reply:
         message = response.json
         if response.events is not None:
-            message = blocks.assemble([event["data"] for event in response.events if isinstance(event["data"], dict)])
+            message = blocks.assemble(event_data(response))
         if not isinstance(message, dict):
             return Reply()
         parts = list(blocks.read_message({"role": "assistant", "content": message.get("content") or []}))
@@ -128,7 +106,7 @@ class AnthropicReader(Reader):
         return Reply(
             id=str(message.get("id", "")),
             blocks=tuple(part.block for part in parts),
-            usage=_usage(usage),
+            usage=split_usage(usage, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
             single_pass=not (server_tools or edits or len(usage.get("iterations") or ()) > 1),
             server_edit=", ".join(sorted({str(edit.get("type")) for edit in edits})),
         )
@@ -145,15 +123,15 @@ class AnthropicReader(Reader):
             if held is None:
                 return None
             body, start = Body(body.fields | held.fields), held.history
-        key = request.url, body.raw("model")
-        if key not in self._models:
-            in_path = _MODEL_IN_PATH.search(request.path)
-            self._models[key] = find_model(in_path[1] if in_path else str(body.get("model")), self._overrides)
-        return self._models[key], body, self._follow(self._models[key], body.items("messages"), start)
+        in_path = _MODEL_IN_PATH.search(request.path)
+        model = self._model(in_path[1] if in_path else str(body.get("model")))
+        return model, body, self._follow(model, body.items("messages"), start)
 
-    def _read_head(self, model: Model, body: Body, *, citations: bool) -> _Head:
+    def _read_head(self, model: Model, body: Body, *, citations: bool) -> Head:
         if (raw := body.raw("tools")) not in self._tools:
-            self._tools[raw] = [(tool, _read_tool(tool, at)) for at, tool in objects(body.get("tools"))]
+            self._tools[raw] = [
+                (tool, blocks.read_tool(tool, f"tools[{at}]")) for at, tool in objects(body.get("tools"))
+            ]
         tools = self._tools[raw]
         deferred = [part for tool, part in tools if tool.get("defer_loading")]
         # Web tools are switched on in the system text, so the other tools' entry outlives a change to them.
@@ -163,7 +141,7 @@ class AnthropicReader(Reader):
         )
         config, thinking = body.get("output_config", {}), body.get("thinking", {})
         choice = {"type": "auto", "disable_parallel_tool_use": False} | body.get("tool_choice", {})
-        container = body.get("container")
+        container, schema = body.get("container"), config.get("format") or body.get("output_format")
         parts = [
             params(
                 Tier.TOOLS, mcp_servers=[[s.get("name"), s.get("url")] for _, s in objects(body.get("mcp_servers"))]
@@ -173,7 +151,7 @@ class AnthropicReader(Reader):
                 Tier.SYSTEM,
                 citations=citations,
                 container={"skills": container.get("skills") if isinstance(container, dict) else None},
-                output_config={"format": config.get("format") or body.get("output_format")},
+                output_config={"format": schema},
             ),
             *_read_system(body.get("system", [])),
             params(
@@ -186,7 +164,8 @@ class AnthropicReader(Reader):
             ),
         ]
         default_effort = "medium" if model.name in ("claude-opus-5-5", "claude-haiku-5-5") else "high"
-        return _Head(
+        return Head(
+            model=model,
             chain=self._build_head(model, parts),
             tool_names=frozenset(part.block.name for _, part in tools),
             deferred={part.block.name: part.block.content for part in deferred},
@@ -195,19 +174,11 @@ class AnthropicReader(Reader):
             | {"output_config.effort": str(config.get("effort") or default_effort)}
             | {"output_config.task_budget": jsontext.dumps(config.get("task_budget"))}
             | {"thinking.display": jsontext.dumps(thinking.get("display"))},
-            overhead=model.tool_overhead if tools else 0,
-            trailer=_TRAILER + (_FORCED_TOOL_TOKENS if choice["type"] in ("any", "tool") else 0),
+            overhead=(model.tool_overhead if tools else 0)
+            + (_FORMAT_TOKENS + tokens.of_text(jsontext.dumps(schema)) * model.density if schema else 0)
+            + (_THINKING_TOKENS if thinking.get("type") == "enabled" else 0),
+            trailer=policies.trailer(model, forces_tool=choice["type"] in ("any", "tool")),
         )
-
-
-def _read_tool(tool: dict[str, Any], at: int) -> Part:
-    spelled_out = {"type": "custom", "defer_loading": False, "strict": False}
-    value = {key: item for key, item in tool.items() if key != "cache_control" and item != spelled_out.get(key)}
-    hidden = next((size for kind, size in _BUILT_IN_TOKENS.items() if str(tool.get("type")).startswith(kind)), 0)
-    block = json_block(
-        Tier.TOOLS, Kind.TOOL, value, name=str(tool.get("name") or tool.get("type")), fixed_tokens=hidden
-    )
-    return Part(block, f"tools[{at}]", blocks.marker_ttl(tool.get("cache_control")))
 
 
 def _read_system(system: Any) -> Iterator[Part]:
@@ -217,34 +188,3 @@ def _read_system(system: Any) -> Iterator[Part]:
             at == 0 and isinstance(system, list) and value.get("text", "").startswith("x-anthropic-billing-header:")
         ):
             yield blocks.read_block(value, Tier.SYSTEM, "", f"system[{at}]")
-
-
-def _breakpoints(head: Chain, history: Chain, automatic: int) -> tuple[tuple[Breakpoint, ...], tuple[Problem, ...]]:
-    """Explicit markers and the automatic one, and the reasons for which the API would refuse them."""
-    marks = head.breakpoints + history.breakpoints
-    problems = [
-        Problem("messages", f"{trait.removeprefix(blocks.UNMARKABLE)} cannot take a marker")
-        for trait in sorted(history.traits)
-        if trait.startswith(blocks.UNMARKABLE)
-    ]
-    candidates = (prefix for chain in (history, head) for prefix in chain.end.backwards())
-    if automatic and (last := next((prefix for prefix in candidates if blocks.markable(prefix.block)), None)):
-        if not marks or marks[-1].prefix is not last:
-            marks += (Breakpoint(last, automatic),)
-        elif marks[-1].ttl != automatic:
-            problems.append(Problem(last.path, "the top-level marker and the last block's have different lifetimes"))
-    if len(head.breakpoints + history.breakpoints) + bool(automatic) > _MAX_MARKERS:
-        problems.append(Problem(marks[-1].prefix.path, f"there are more than {_MAX_MARKERS} markers"))
-    problems += [
-        Problem(later.prefix.path, "a 1h marker follows a 5m one")
-        for one, later in pairwise(marks)
-        if later.ttl > one.ttl
-    ]
-    return marks, tuple(problems)
-
-
-def _usage(usage: dict[str, Any]) -> Usage | None:
-    if not isinstance(usage.get("input_tokens"), int):
-        return None
-    read, written = usage.get("cache_read_input_tokens") or 0, usage.get("cache_creation_input_tokens") or 0
-    return Usage(usage["input_tokens"] + read + written, read, written)

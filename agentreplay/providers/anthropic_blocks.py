@@ -8,7 +8,7 @@ from typing import Any
 
 from agentreplay.core.prompt import Block, Kind, Tier
 from agentreplay.providers import tokens
-from agentreplay.providers.reader import Part, digest, envelope, json_block, objects, text_block
+from agentreplay.providers.reader import Chain, Part, digest, envelope, json_block, objects, text_block
 from agentreplay.wire import jsontext
 
 IMAGES, CITATIONS, UNMARKABLE, REFERENCE = "images", "citations", "unmarkable:", "reference:"
@@ -27,6 +27,7 @@ _KINDS = {
         ("search_result", "container_upload", "tool_reference", "tool_addition", "tool_removal", "fallback"), Kind.OTHER
     ),
 }
+_BUILT_IN_TOKENS = {"bash": 245, "text_editor": 700, "computer": 4500, "browser": 6600, "memory": 1040}
 _DEFAULTS: dict[str, Any] = {"is_error": False, "citations": [], "caller": {"type": "direct"}}
 
 
@@ -36,8 +37,23 @@ def marker_ttl(marker: Any) -> int:
     return 3600 if marker.get("ttl") == "1h" else 300
 
 
+def images(history: Chain) -> dict[str, str]:
+    """The first image may lose the cached history, so their presence counts as a disputed setting."""
+    return {"whether the prompt has images": str(IMAGES in history.traits).lower()}
+
+
 def as_blocks(content: Any) -> Any:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def read_tool(tool: dict[str, Any], path: str) -> Part:
+    spelled_out = {"type": "custom", "defer_loading": False, "strict": False}
+    value = {key: item for key, item in tool.items() if key != "cache_control" and item != spelled_out.get(key)}
+    hidden = next((size for kind, size in _BUILT_IN_TOKENS.items() if str(tool.get("type")).startswith(kind)), 0)
+    block = json_block(
+        Tier.TOOLS, Kind.TOOL, value, name=str(tool.get("name") or tool.get("type")), fixed_tokens=hidden
+    )
+    return Part(block, path, marker_ttl(tool.get("cache_control")))
 
 
 def read_message(message: dict[str, Any]) -> Iterator[Part]:

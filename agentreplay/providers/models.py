@@ -2,10 +2,11 @@
 
 Sources: https://platform.claude.com/docs/en/build-with-claude/prompt-caching for minimums and thinking, and
 https://platform.claude.com/docs/en/about-claude/pricing for the tool overhead and the tokenizers. No page covers the
-5.6 models yet, so they are taken to be like 5.5.
+5.6 models yet, so they are taken to be like 5.5. For OpenAI: https://developers.openai.com/api/docs/guides/prompt-caching.
 """
 
 import re
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -48,13 +49,33 @@ MODELS = {
 }
 UNKNOWN_CLAUDE = Model(name="", known=False, tool_overhead=350)
 
+_GPT_TOKENIZER = 0.85
+_EARLIER_GPT = Model(name="", vendor="openai", density=_GPT_TOKENIZER, implicit=True, granularity=128, best_effort=True)
+# The guide limits the search to 20 message ends and the SDK says that there is no limit, so none is assumed.
+_LATER_GPT = structs.replace(_EARLIER_GPT, implicit=False, granularity=1, lookback=sys.maxsize)
+
+# Models that are known by the start of their name. The first match counts.
+_FAMILIES = {
+    r"gpt-(?:5\.(?:[6-9]|\d\d)|[6-9])": _LATER_GPT,
+    r"gpt-5\.5": structs.replace(_EARLIER_GPT, granularity=2048),
+    r"gpt-(?:5|4o|4\.\d)|chatgpt-|codex-|o\d\b": _EARLIER_GPT,
+    r"claude": UNKNOWN_CLAUDE,
+}
+UNKNOWN_OTHER = structs.replace(_EARLIER_GPT, vendor="", known=False, granularity=1)
+"""The most forgiving cache there is, so that nothing but a changed prefix fails."""
+
 # What platforms put around a name: `us.anthropic.` or an ARN before it, a date or a version after it.
-_DECORATION = re.compile(r"^.*(?:anthropic[./]|/)|(?:-v\d+)?(?:[-@]\d{8}|-latest)?(?:-v\d+(?::\w+)*)?$")
+_DECORATION = re.compile(
+    r"^.*(?:(?:anthropic|openai)\.|/)|(?:-v\d+)?(?:[-@]\d{8}|-\d{4}-\d\d-\d\d|-latest)?(?:-v\d+(?::\w+)*)?$"
+)
 
 
 def find_model(name: str, overrides: Overrides, unknown: Model = UNKNOWN_CLAUDE) -> Model:
     bare = _DECORATION.sub("", name)
     changes = dict(overrides.get(name) or overrides.get(bare) or {})
     like = _DECORATION.sub("", changes.pop("like", name))
-    model = MODELS.get(like) or MODELS.get(like.replace(".", "-")) or structs.replace(unknown, name=name)
+    model = MODELS.get(like) or MODELS.get(like.replace(".", "-"))
+    if model is None:
+        family = next((family for start, family in _FAMILIES.items() if re.match(start, like)), unknown)
+        model = structs.replace(family, name=like if family.known else name)
     return structs.replace(model, known=True, **changes) if changes else model

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from agentreplay.core.call import Reply
-from agentreplay.core.prompt import Block, Breakpoint, Kind, Model, Prefix, Prompt, Tier
+from agentreplay.core.call import Reply, Usage
+from agentreplay.core.prompt import NOTHING, Block, Breakpoint, Kind, Model, Prefix, Problem, Prompt, Tier
 from agentreplay.providers import tokens
-from agentreplay.providers.models import Overrides
+from agentreplay.providers.models import UNKNOWN_CLAUDE, Overrides, find_model
 from agentreplay.wire import jsontext
 from agentreplay.wire.body import Body
 from agentreplay.wire.exchange import Request, Response
@@ -22,6 +22,7 @@ class Part(Struct, frozen=True):
     """A block as one message holds it."""
 
     block: Block
+    """`NOTHING` for a marker that stands alone and applies to whatever came before it."""
     path: str
     """From the message, such as `.content[1]`."""
     ttl: int = 0
@@ -46,6 +47,40 @@ class Chain:
         self.following: dict[bytes, Chain] = {}
 
 
+class Head(Struct, frozen=True, kw_only=True):
+    """All that a request says besides its history. It is read once for all the requests that share it."""
+
+    model: Model
+    chain: Chain
+    tool_names: frozenset[str]
+    disputed: dict[str, str]
+    deferred: dict[str, str] = {}
+    problems: tuple[Problem, ...] = ()
+    overhead: float = 0
+    trailer: float = 0
+
+    def prompt(self, history: Chain, marks: Marks, disputed: dict[str, str], **details: Any) -> Prompt:
+        return Prompt(
+            model=self.model,
+            head=self.chain.end,
+            history=history.end,
+            breakpoints=marks.breakpoints,
+            problems=self.problems + marks.problems,
+            disputed=self.disputed | disputed,
+            tool_names=self.tool_names,
+            overhead=self.overhead,
+            trailer=self.trailer,
+            **details,
+        )
+
+
+class Marks(Struct, frozen=True):
+    """Where a request writes to the cache, and the reasons for which the API would refuse its markers."""
+
+    breakpoints: tuple[Breakpoint, ...]
+    problems: tuple[Problem, ...] = ()
+
+
 class Threads(dict[str, Any]):
     """What the server holds under each response's id, in the form that the API's reader left it."""
 
@@ -55,11 +90,15 @@ class Reader(ABC):
 
     name: ClassVar[str]
     history_field: ClassVar[str] = "messages"
+    unknown_model: ClassVar[Model] = UNKNOWN_CLAUDE
+    """What a name that tells nothing is taken for."""
 
     def __init__(self, head: Prefix, history: Prefix, overrides: Overrides) -> None:
         self._empty_head, self._empty_history = head, history
         self._overrides = overrides
-        self._starts = {keeps: Chain(history) for keeps in (True, False)}
+        self._models: dict[str, Model] = {}
+        self._heads: dict[tuple[object, ...], Head] = {}
+        self._starts: dict[tuple[bool, int], Chain] = {}
         self._parts: dict[bytes, list[Part]] = {}
 
     @classmethod
@@ -78,8 +117,17 @@ class Reader(ABC):
     @abstractmethod
     def _read_message(self, message: Any) -> Iterable[Part]: ...
 
+    def _model(self, name: str) -> Model:
+        if name not in self._models:
+            self._models[name] = find_model(name, self._overrides, self.unknown_model)
+        return self._models[name]
+
+    def _start(self, model: Model, first: int = 0) -> Chain:
+        """The empty history, whose first message has this index in the request."""
+        return self._starts.setdefault((model.keeps_thinking, first), Chain(self._empty_history, first))
+
     def _follow(self, model: Model, messages: Iterable[bytes], start: Chain | None = None) -> Chain:
-        chain = start or self._starts[model.keeps_thinking]
+        chain = start or self._start(model)
         for piece in messages:
             try:
                 chain = chain.following[piece]
@@ -102,8 +150,9 @@ class Reader(ABC):
             if part.block.kind is Kind.SUMMARY:
                 end, breakpoints = self._empty_history, ()
             path = f"{self.history_field}[{chain.count}]{part.path}"
-            end = end.then(part.block, path, new_position=self._takes_position(end.block, part.block))
-            if part.ttl:
+            if part.block is not NOTHING:
+                end = end.then(part.block, path, new_position=self._takes_position(end.block, part.block))
+            if part.ttl and end.depth:
                 breakpoints += (Breakpoint(end, part.ttl),)
             if part.traits:
                 traits |= part.traits
@@ -117,7 +166,8 @@ class Reader(ABC):
         """Here a part's path is its whole path."""
         end, breakpoints = self._empty_head, []
         for part in (params(Tier.MODEL, model=model.name), *parts):
-            end = end.then(part.block, part.path, new_position=part.block.kind is not Kind.PARAMS)
+            if part.block is not NOTHING:
+                end = end.then(part.block, part.path, new_position=part.block.kind is not Kind.PARAMS)
             if part.ttl:
                 breakpoints.append(Breakpoint(end, part.ttl))
         return Chain(end, breakpoints=tuple(breakpoints))
@@ -151,6 +201,18 @@ def _envelope_order(key: str) -> tuple[bool, bool, str]:
 def digest(data: str) -> str:
     """Stands in for base64 data, which is no text and can be megabytes long."""
     return f"(data {int.from_bytes(hashlib.sha256(data.encode(errors='replace')).digest()[:8]):_})"
+
+
+def split_usage(counts: dict[str, Any], plain: str, read: str, written: str) -> Usage | None:
+    """From an API that counts plain, read and written tokens apart, under these names."""
+    if not isinstance(counts.get(plain), int):
+        return None
+    cached = int(counts.get(read) or 0), int(counts.get(written) or 0)
+    return Usage(counts[plain] + sum(cached), *cached)
+
+
+def event_data(response: Response) -> list[dict[str, Any]]:
+    return [event["data"] for event in response.events or () if isinstance(event["data"], dict)]
 
 
 def objects(value: Any) -> Iterator[tuple[int, dict[str, Any]]]:
