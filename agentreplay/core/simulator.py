@@ -149,4 +149,8 @@ def _measured_total(call: Call) -> int | None:
     if usage is None or not call.reply.single_pass or not recorded.estimated_total:
         return None
     ratio = usage.total / recorded.estimated_total
-    return round(ratio * call.prompt.estimated_total) if 1 / 3 <= ratio <= 4 else None
+    if ratio > 4 and recorded.breakpoints:
+        # The server cached more than the bytes show: a document sent by URL, hidden reasoning, a shortened cassette.
+        return round(usage.total + call.prompt.estimated_total - recorded.estimated_total)
+    text = recorded.estimated_total - recorded.history.fixed_tokens  # the size of images and PDFs is only a guess
+    return round(ratio * call.prompt.estimated_total) if usage.total >= text / 3 and ratio <= 4 else None

@@ -142,6 +142,7 @@ class AnthropicReader(Reader):
         config, thinking = body.get("output_config", {}), body.get("thinking", {})
         choice = {"type": "auto", "disable_parallel_tool_use": False} | body.get("tool_choice", {})
         container, schema = body.get("container"), config.get("format") or body.get("output_format")
+        before, after = policies.tool_tokens(model, offered=bool(loaded), forced=choice["type"] in ("any", "tool"))
         parts = [
             params(
                 Tier.TOOLS, mcp_servers=[[s.get("name"), s.get("url")] for _, s in objects(body.get("mcp_servers"))]
@@ -156,6 +157,7 @@ class AnthropicReader(Reader):
             *_read_system(body.get("system", [])),
             params(
                 Tier.MESSAGES,
+                after,
                 tool_choice=dict(sorted(choice.items())),
                 thinking={
                     "type": thinking.get("type", "disabled" if _OLDER.match(model.name) else "adaptive"),
@@ -174,10 +176,9 @@ class AnthropicReader(Reader):
             | {"output_config.effort": str(config.get("effort") or default_effort)}
             | {"output_config.task_budget": jsontext.dumps(config.get("task_budget"))}
             | {"thinking.display": jsontext.dumps(thinking.get("display"))},
-            overhead=(model.tool_overhead if tools else 0)
+            overhead=before
             + (_FORMAT_TOKENS + tokens.of_text(jsontext.dumps(schema)) * model.density if schema else 0)
             + (_THINKING_TOKENS if thinking.get("type") == "enabled" else 0),
-            trailer=policies.trailer(model, forces_tool=choice["type"] in ("any", "tool")),
         )
 
 

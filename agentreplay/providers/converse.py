@@ -67,12 +67,13 @@ class ConverseReader(Reader):
             "toolConfig": {"toolChoice": choice},
             "additionalModelRequestFields": {"thinking": extra.get("thinking")},
         }
+        before, after = policies.tool_tokens(model, offered=bool(tools), forced="auto" not in choice)
         parts = [
             params(Tier.TOOLS),
             *tools,
             params(Tier.SYSTEM, outputConfig=body.get("outputConfig") or None),
             *_read_blocks(body.get("system", []), Tier.SYSTEM, "", "system"),
-            params(Tier.MESSAGES, **keyed if model.vendor == "anthropic" else {}),
+            params(Tier.MESSAGES, after, **keyed if model.vendor == "anthropic" else {}),
         ]
         return Head(
             model=model,
@@ -80,8 +81,7 @@ class ConverseReader(Reader):
             tool_names=frozenset(part.block.name for part in tools if part.block is not NOTHING),
             disputed={"toolConfig.toolChoice": jsontext.dumps(choice)}
             | {name: jsontext.dumps(extra.get(name)) for name in ("anthropic_beta", "output_config")},
-            overhead=model.tool_overhead if tools else 0,
-            trailer=policies.trailer(model, forces_tool="auto" not in choice),
+            overhead=before,
         )
 
 

@@ -17,7 +17,7 @@ from agentreplay.core.prompt import Model
 Overrides = Mapping[str, Mapping[str, Any]]
 """By the name in the request: fields of `Model`, and `like` for the known model to start from."""
 
-_NEW_TOKENIZER = 1.35
+_NEW_TOKENIZER = 1.3
 
 # names: minimum, window, tool overhead, density, keeps thinking
 _CLAUDE = {
@@ -32,7 +32,8 @@ _CLAUDE = {
     "sonnet-4-5": (1024, 200_000, 496, 1.0, False),
     "haiku-4-5": (4096, 200_000, 496, 1.0, False),
     "opus-4-1 opus-4-0 opus-4 sonnet-4-0 sonnet-4": (1024, 200_000, 313, 1.0, False),
-    "3-7-sonnet 3-5-sonnet 3-opus": (1024, 200_000, 313, 1.0, False),
+    "3-7-sonnet 3-5-sonnet": (1024, 200_000, 313, 1.0, False),
+    "3-opus": (1024, 200_000, 530, 1.0, False),  # the overhead is measured
     "3-5-haiku 3-haiku": (2048, 200_000, 264, 1.0, False),
 }
 MODELS = {
@@ -66,7 +67,7 @@ UNKNOWN_OTHER = structs.replace(_EARLIER_GPT, vendor="", known=False, granularit
 
 # What platforms put around a name: `us.anthropic.` or an ARN before it, a date or a version after it.
 _DECORATION = re.compile(
-    r"^.*(?:(?:anthropic|openai)\.|/)|(?:-v\d+)?(?:[-@]\d{8}|-\d{4}-\d\d-\d\d|-latest)?(?:-v\d+(?::\w+)*)?$"
+    r"^.*(?:(?:anthropic|openai)\.|/)|(?:-v\d+)?(?:[-@]\d{8}|-\d{4}-\d\d-\d\d|-latest)?(?:-v\d+(?:[:-]\w+)*)?$"
 )
 
 

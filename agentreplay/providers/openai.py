@@ -92,21 +92,21 @@ class OpenAIReader(Reader):
         elif model.vendor == "openai":
             keyed = {Tier.TOOLS: {} if model.implicit else routing, Tier.SYSTEM: schema | effort}
             steering["tool_choice"] = choice if forces_tool else "auto"  # `none` and `allowed_tools` are safe
+        before, after = policies.tool_tokens(model, offered=bool(tools), forced=forces_tool)
         parts = [
             params(Tier.TOOLS, **keyed.get(Tier.TOOLS, {})),
             *(part for tool, part in tools if not tool.get("defer_loading")),
             params(Tier.SYSTEM, **keyed.get(Tier.SYSTEM, {}), prompt=body.get("prompt")),
             *self._read_system(body.get("instructions"), opening),
-            params(Tier.MESSAGES, **keyed.get(Tier.MESSAGES, {})),
+            params(Tier.MESSAGES, after, **keyed.get(Tier.MESSAGES, {})),
         ]
         return Head(
             model=model,
             chain=self._build_head(model, parts),
             tool_names=frozenset(part.block.name for _, part in tools),
             disputed={name: jsontext.dumps(item) for name, item in (routing | steering | schema | effort).items()},
-            overhead=(model.tool_overhead if tools else 0)
+            overhead=before
             + sum(tokens.of_text(jsontext.dumps(item)) * model.density for item in schema.values() if item),
-            trailer=policies.trailer(model, forces_tool=forces_tool),
         )
 
     def _read_system(self, instructions: str | None, opening: Sequence[bytes]) -> Iterator[Part]:

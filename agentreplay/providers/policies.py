@@ -9,7 +9,7 @@ from agentreplay.providers import anthropic_blocks as blocks
 from agentreplay.providers.reader import Chain, Marks
 
 _MAX_MARKERS = 4
-_ANSWER_TOKENS = 3  # they open the answer
+_TOOL_CHOICE_TOKENS = 310
 _FORCED_TOOL_TOKENS = 100
 
 
@@ -50,6 +50,12 @@ def gpt(head: Chain, history: Chain, ttl: int, *, automatic: bool) -> Marks:
     return Marks(tuple(Breakpoint(prefix, ttl) for prefix in list(dict.fromkeys(places))[-_MAX_MARKERS:]))
 
 
-def trailer(model: Model, *, forces_tool: bool) -> int:
-    """Tokens after the last block. Claude is told there that it must call a tool."""
-    return _ANSWER_TOKENS + (_FORCED_TOOL_TOKENS if forces_tool and model.vendor == "anthropic" else 0)
+def tool_tokens(model: Model, *, offered: bool, forced: bool) -> tuple[int, int]:
+    """The hidden text that comes with tools: how much is before them, and how much between system and messages.
+
+    No page gives the split. It is measured on Sonnet 4.5 and 4.6 requests whose last marker is on the system prompt.
+    """
+    if not (offered and model.tool_overhead):
+        return 0, 0
+    later = min(model.tool_overhead, _TOOL_CHOICE_TOKENS)
+    return model.tool_overhead - later, later + (_FORCED_TOOL_TOKENS if forced else 0)

@@ -17,6 +17,8 @@ from agentreplay.wire import jsontext
 from agentreplay.wire.body import Body
 from agentreplay.wire.exchange import Request, Response
 
+_TRAILER = 3  # tokens that open the answer
+
 
 class Part(Struct, frozen=True):
     """A block as one message holds it."""
@@ -57,7 +59,6 @@ class Head(Struct, frozen=True, kw_only=True):
     deferred: dict[str, str] = {}
     problems: tuple[Problem, ...] = ()
     overhead: float = 0
-    trailer: float = 0
 
     def prompt(self, history: Chain, marks: Marks, disputed: dict[str, str], **details: Any) -> Prompt:
         return Prompt(
@@ -69,7 +70,7 @@ class Head(Struct, frozen=True, kw_only=True):
             disputed=self.disputed | disputed,
             tool_names=self.tool_names,
             overhead=self.overhead,
-            trailer=self.trailer,
+            trailer=_TRAILER,
             **details,
         )
 
@@ -173,9 +174,9 @@ class Reader(ABC):
         return Chain(end, breakpoints=tuple(breakpoints))
 
 
-def params(tier: Tier, **values: Any) -> Part:
+def params(tier: Tier, hidden_tokens: int = 0, /, **values: Any) -> Part:
     """Parameters that enter the cache key where `tier` starts."""
-    return Part(Block(tier, Kind.PARAMS, jsontext.dumps(values)), "")
+    return Part(Block(tier, Kind.PARAMS, jsontext.dumps(values), fixed_tokens=hidden_tokens), "")
 
 
 def text_block(tier: Tier, text: str, role: str = "", field: str = ".text") -> Block:

@@ -4,9 +4,18 @@ import base64
 import binascii
 import math
 import re
+import string
 import struct
 
-_BYTES_PER_TOKEN = 3.7
+WEIGHTS = {"hump": 0.84, "block": 4.51, "word": 1.03, "long word": 0.96, "capital": 0.43, "digit": 1.15, "sign": 0.67}
+"""Tokens for each thing that `of_text` counts, as `benchmarks/fit_tokens.py` fits them."""
+_OTHER_BYTE = 1 / 3  # outside ASCII. Too rare in the data to fit, so a Chinese character is taken as one token
+
+_CLASSES = {string.ascii_lowercase: "a", string.ascii_uppercase: "A", string.digits: "0", string.whitespace: " "}
+_CLASS_OF_BYTE = bytes(
+    ord(next((name for members, name in _CLASSES.items() if chr(byte) in members), ".")) for byte in range(128)
+).ljust(256, b"u")
+
 _PATCH = 28  # pixels on a side
 _IMAGE_TOKENS = 1568  # the most that the older models spend on one image, and the guess when its size is unknown
 _PAGE_TOKENS = 1500 + 750
@@ -14,7 +23,18 @@ _PAGE = re.compile(rb"/Type\s*/Page\b")
 
 
 def of_text(text: str) -> float:
-    return len(text.encode(errors="replace")) / _BYTES_PER_TOKEN
+    """One block of text. Its length alone is a poor guide: prose and random characters differ fivefold."""
+    count = text.encode(errors="replace").translate(_CLASS_OF_BYTE).count
+    return (
+        WEIGHTS["block"]
+        + WEIGHTS["word"] * (count(b" ") - 2 * count(b"  "))  # indentation costs next to nothing
+        + WEIGHTS["long word"] * count(b"aaaaaaaa")
+        + WEIGHTS["hump"] * count(b"aA")  # camelCase, ids and base64 break into short tokens
+        + WEIGHTS["capital"] * count(b"A")
+        + WEIGHTS["digit"] * count(b"0")
+        + WEIGHTS["sign"] * count(b".")
+        + (0 if text.isascii() else _OTHER_BYTE * count(b"u"))
+    )
 
 
 def of_image(data: str) -> int:

@@ -95,7 +95,7 @@ RULES = (
     COLD_FAN_OUT,
 )
 
-_WORTH_FAILING = 1024  # tokens that a run must lose for one reason
+WORTH_FAILING = 1024  # tokens that a run must lose for one reason
 _MISSED = {
     "expired": (CACHE_EXPIRED, "an entry expired before it was needed again"),
     "pending": (COLD_FAN_OUT, "a request started before the one that caches its prefix was answered"),
@@ -111,7 +111,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         if finding := _loss(trace, step):
             losses[finding.rule].append(finding)
     for findings in losses.values():
-        if findings[0].severity != "error" or sum(finding.lost_tokens for finding in findings) >= _WORTH_FAILING:
+        if findings[0].severity != "error" or sum(finding.lost_tokens for finding in findings) >= WORTH_FAILING:
             yield from findings
 
 
@@ -133,8 +133,9 @@ def _loss(trace: Trace, step: Step) -> Finding | None:
 
 def _unread(trace: Trace, step: Step, reuse: Reuse) -> Finding | None:
     prompt, earlier = step.prompt, reuse.earlier.prompt
-    tokens = min(reuse.tokens, trace.size(reuse.earlier, reuse.prefix))
-    lost, path = tokens - trace.outcomes[step].read, _last_block(prompt, reuse.prefix).path
+    markable = _last_block(prompt, reuse.prefix)  # no marker could save the hidden text that follows it
+    tokens = min(trace.size(step, markable), trace.size(reuse.earlier, markable))
+    lost, path = tokens - trace.outcomes[step].read, markable.path
     shared = prompt.index(reuse.prefix)
     if tokens < prompt.model.minimum:
         if not any(earlier.index(mark.prefix) <= shared for mark in earlier.breakpoints):
@@ -149,7 +150,7 @@ def _unread(trace: Trace, step: Step, reuse: Reuse) -> Finding | None:
         return NO_BREAKPOINT.finding("a prefix is sent again with no marker", step, path=path, lost_tokens=lost)
     last = earlier.breakpoints[-1].prefix
     if step.parent and in_history(reuse.prefix) and earlier.index(last) <= shared:
-        if lost < _WORTH_FAILING and last.block in earlier.newest_message():
+        if lost < WORTH_FAILING and last.block in earlier.newest_message():
             return None  # a reminder after the marker is cached a turn late, by design
         message = "the history after the last breakpoint is paid in full on each turn"
         return UNCACHED_HISTORY.finding(message, step, path=path, lost_tokens=lost)

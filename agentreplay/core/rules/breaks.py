@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from agentreplay.core.conversations import asks_for_summary
 from agentreplay.core.divergence import Divergence
 from agentreplay.core.lineage import Step
-from agentreplay.core.prompt import Kind, Tier
+from agentreplay.core.prompt import Kind, Tier, in_history
 from agentreplay.core.rules import unstable
+from agentreplay.core.rules.breakpoints import WORTH_FAILING
 from agentreplay.core.rules.rule import Rule
 from agentreplay.core.trace import Trace
 from agentreplay.core.verdict import Finding
@@ -136,8 +137,8 @@ def _judge(trace: Trace, parent: Step, step: Step, divergence: Divergence, summa
         )
         message = unstable.message(change.volatility, subject, "turns")
 
-    if trace.expired(step, divergence):
-        yield rule.finding(f"{message}, after the cache had expired anyway", step, change, severity="note", help="")
+    if excuse := _excuse(trace, parent, step, divergence):
+        yield rule.finding(f"{message}, {excuse}", step, change, severity="note", help="")
         return
     yield rule.finding(
         message,
@@ -147,6 +148,18 @@ def _judge(trace: Trace, parent: Step, step: Step, divergence: Divergence, summa
         clock_reads=list(step.call.clock_reads) if rule is unstable.TIMESTAMP_LEAK else [],
         notes=["model, tools and system must survive a compaction"] if step.restarts or summary else [],
     )
+
+
+def _excuse(trace: Trace, parent: Step, step: Step, divergence: Divergence) -> str:
+    """Why a break costs nothing, if it does not."""
+    if trace.expired(step, divergence):
+        return "after the cache had expired anyway"
+    marks = parent.prompt.breakpoints + step.prompt.breakpoints
+    if divergence.in_params and divergence.tier is Tier.MESSAGES and marks:
+        history = trace.size(parent, parent.prompt.end) - trace.size(parent, parent.prompt.head)
+        if history < WORTH_FAILING and not any(in_history(mark.prefix) for mark in marks):
+            return "which is behind every breakpoint"
+    return ""
 
 
 def _summarised_by_server(parent: Step, step: Step) -> bool:

@@ -99,7 +99,7 @@ def _pasted_transcripts(trace: Trace) -> Iterator[Finding]:
         if step.parent is None and latest and step.prompt.history.text_tokens >= _PASTE_TOKENS / 2:
             text = "\n".join(block.content for block in step.prompt.newest_message())
             for source in islice(reversed(latest.values()), _RECENT):
-                blocks = [prefix.block for prefix in source.prompt.history.since()] + list(source.call.reply.blocks)
+                blocks = [prefix.block for prefix in source.prompt.history.since()]  # its reply was never cached
                 pasted = _pasted_tokens(text, [(block, found) for block in blocks if (found := snippets(block))])
                 if pasted * source.prompt.model.density >= _PASTE_TOKENS:
                     outcome = trace.outcomes[step]
