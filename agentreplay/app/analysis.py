@@ -29,6 +29,10 @@ class Interpreter:
         self.readers = readers
         self._threads = Threads()
 
+    @property
+    def holds_threads(self) -> bool:
+        return bool(self._threads)
+
     def prompt(self, request: Request) -> Prompt | str:
         """The prompt, or the reason why there is none."""
         reader = self.readers.find(request)
@@ -60,8 +64,8 @@ class Analysis:
         self._numbered = 0
         self._unchecked: dict[str, list[int]] = {}
 
-    def add(self, exchange: Exchange, prompt: Prompt | str | None = None) -> Call | None:
-        """`prompt` is for a caller who has read the request already."""
+    def add(self, exchange: Exchange, prompt: Prompt | str | None = None, reply: Reply | None = None) -> Call | None:
+        """`prompt` and `reply` are for a caller who has read them already."""
         if not (providers.calls_model(exchange.request) and providers.asks_for_answer(exchange.request)):
             self._skipped += 1
             return None
@@ -74,7 +78,7 @@ class Analysis:
         call = Call(
             number=self._numbered,
             prompt=prompt,
-            reply=self.interpreter.reply(exchange),
+            reply=reply or self.interpreter.reply(exchange),
             failed=exchange.failed,
             time=None if exchange.time is None else exchange.time + exchange.idle,
             latency=exchange.latency,
@@ -102,11 +106,18 @@ class Analysis:
 def declared_fork(forks: Iterable[ForkSetting], prompt: Prompt, callers: Collection[str] = ()) -> ForkSetting | None:
     """The first declaration whose `caller` is among the callers and whose `prompt` is in the newest message."""
     for fork in forks:
-        if (fork.caller is None or fork.caller in callers) and (
+        if (fork.caller is None or any(_is_caller(fork.caller, caller) for caller in callers)) and (
             fork.prompt is None or any(fork.prompt in block.content for block in prompt.newest_message() if block.field)
         ):
             return fork
     return None
+
+
+def _is_caller(declared: str, actual: str) -> bool:
+    """A method may be named without its class, and a module without its package."""
+    return all(
+        f".{part}".endswith(f".{end}") for end, part in zip(declared.split(":"), actual.split(":"), strict=False)
+    )
 
 
 def check_exchanges(name: str, exchanges: Iterable[Exchange], settings: Settings) -> Run:

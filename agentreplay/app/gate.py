@@ -37,7 +37,7 @@ def apply_gates(verdict: Verdict, settings: Settings, fail_under: float | None) 
     else:
         floor = settings.fail_under if fail_under is None else fail_under
         findings += against_floors(verdict.tokens, floor, settings.min_efficiency)
-        if not verdict.tokens.total and not any(run.errors for run in verdict.runs):
+        if not verdict.tokens.total and all(run.passed for run in verdict.runs):
             findings.append(NOTHING_CHECKED.finding("no model request was checked"))
     verdict.findings += relevel(findings, settings.rules)
     for run in verdict.runs:

@@ -187,8 +187,8 @@ class _Writer:
             sent |= self._data(self._redactor.data(body))
         entry = {
             "number": number,
-            "time": round(exchange.time or 0, 3),
-            "latency": round(exchange.latency, 3),
+            "time": int((exchange.time or 0) * 1000) / 1000,  # rounded down, so that no two come to overlap
+            "latency": int(exchange.latency * 1000) / 1000,
             "idle": exchange.idle,
             "fork": msgspec.to_builtins(exchange.fork),
             "allow": msgspec.to_builtins(exchange.allowances),

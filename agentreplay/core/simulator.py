@@ -14,6 +14,8 @@ from msgspec import Struct
 from agentreplay.core.call import Call
 from agentreplay.core.prompt import Prefix, Prompt
 
+_FLOAT_NOISE = 1e-5  # seconds
+
 
 class Entry(Struct, eq=False):
     tokens: int
@@ -107,7 +109,7 @@ class Cache:
                 continue
             if not entry.alive(self._now):
                 reason = "expired"
-            elif self._now < entry.readable_from:
+            elif self._now < entry.readable_from - _FLOAT_NOISE:
                 reason = "pending"
             elif prompt.position(prefix) <= reach:
                 reason = "lookback"

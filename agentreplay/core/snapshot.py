@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, reduce
 
 from msgspec import Struct, structs
 
+from agentreplay.core.divergence import Change, compare_lists
 from agentreplay.core.layers import Scope
-from agentreplay.core.prompt import Block
+from agentreplay.core.prompt import Block, Prefix
 from agentreplay.core.text import visible
 from agentreplay.core.trace import Trace
 from agentreplay.core.verdict import Tokens
+from agentreplay.core.volatile import common_length, resemblance
 
 
 class StoredLayer(Struct, frozen=True):
@@ -68,13 +70,47 @@ class Layout(Struct, frozen=True):
         return next((path for (path, _), text in sections if f"{text}\n-" not in f"{old_text}\n-"), sent.blocks[-1][0])
 
 
-def layouts(trace: Trace, root: str) -> list[Layout]:
+class Difference(Struct, frozen=True):
+    layout: Layout
+    layer: SentLayer
+    change: Change
+
+
+def first_difference(ours: Sequence[Layout], theirs: Sequence[Layout]) -> Difference | None:
+    """Between two runs of one test. Conversations that only one of them got to are left aside."""
+    our_blocks, their_blocks = ([_shared_blocks(layout) for layout in side] for side in (ours, theirs))
+    unmatched = [blocks for blocks in their_blocks if blocks not in our_blocks]
+    for layout, old in zip(ours, our_blocks, strict=True):
+        if old in their_blocks or not unmatched:
+            continue
+        text = "".join(block.content for _, block in old)
+        new = max(unmatched, key=lambda other: resemblance(text, "".join(block.content for _, block in other)))
+        at = common_length(old, new)
+        change = compare_lists(_chain(old[at:]), _chain(new[at:]), open_ended=False)[2]
+        owners = [layer for layer in layout.shared for _ in layer.blocks]
+        return Difference(layout, owners[min(at, len(owners) - 1)], change)
+    return None
+
+
+def _shared_blocks(layout: Layout) -> list[tuple[str, Block]]:
+    return [block for layer in layout.shared for block in layer.blocks]
+
+
+def _chain(blocks: list[tuple[str, Block]]) -> list[Prefix]:
+    return reduce(lambda prefix, item: prefix.then(item[1], item[0]), blocks, Prefix()).since()
+
+
+def layouts(trace: Trace, root: str, redact: Callable[[str], str]) -> list[Layout]:
     """One for each distinct set of shared layers, with the project's folder masked."""
-    folder = re.compile(rf"(?<![\w/])(?:{re.escape(root)}|{re.escape(json.dumps(root)[1:-1])})(?![\w-])")
 
     def masked(block: Block) -> Block:
-        found = len(root) > 1 and root.rpartition("\\")[2] in block.content
-        return structs.replace(block, content=folder.sub("<root>", block.content)) if found else block
+        content = redact(block.content)
+        for spelling in {root, json.dumps(root)[1:-1]}:
+            if len(root) > 1 and spelling in content:
+                content = re.sub(
+                    rf"(?<![\w.-]){re.escape(spelling)}(?![\w-])|(?<=\\n){re.escape(spelling)}", "<root>", content
+                )
+        return block if content == block.content else structs.replace(block, content=content)
 
     distinct: dict[object, Layout] = {}
     for step in trace.openers():

@@ -53,18 +53,18 @@ def volatility(old: str, new: str) -> Volatility | None:
         return "time"
     if sorted(old_tokens) == sorted(new_tokens):
         return "order"
-    return "value" if _masked(old) == _masked(new) else None
+    return "value" if masked(old) == masked(new) else None
 
 
 def fingerprint(text: str) -> int:
     """Equal for texts between which `volatility` finds a cause."""
-    return hash(tuple(sorted(_TOKEN.findall(_masked(_ESCAPE.sub("\n", text))))))
+    return hash(tuple(sorted(_TOKEN.findall(masked(_ESCAPE.sub("\n", text))))))
 
 
 def same_message(old: str, new: str) -> bool:
     """Equal but for times, ids and the folder that the run was in."""
     old, new = _changed_lines(_ESCAPE.sub("\n", old), _ESCAPE.sub("\n", new))
-    return _PATH.sub("", _masked(old)) == _PATH.sub("", _masked(new))
+    return _PATH.sub("", masked(old)) == _PATH.sub("", masked(new))
 
 
 def resemblance(one: str, other: str) -> float:
@@ -75,7 +75,8 @@ def resemblance(one: str, other: str) -> float:
     return len(ours & theirs) / (len(ours | theirs) or 1)
 
 
-def _masked(text: str) -> str:
+def masked(text: str) -> str:
+    """Without its times and ids."""
     return _TIME.sub("", _VALUE.sub("", text))
 
 

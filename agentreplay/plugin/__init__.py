@@ -1,1 +1,118 @@
+"""The pytest entry point. It is loaded in every run of pytest, so the rest is imported only once a run needs it."""
 
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Generator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from agentreplay.plugin.locations import SNAPSHOT_EXTENSION, Locations
+
+if TYPE_CHECKING:
+    from agentreplay.plugin.fixture import AgentReplay
+
+PROBE_VARIABLE = "AGENTREPLAY_PROBE_JOB"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("agentreplay", "prompt-cache checks for LLM agents").addoption
+    add("--agent-replay", action="store_true", help="check every test that calls a model; none may leave this machine")
+    add("--agent-replay-record", choices=("missing", "all"), help="record cassettes; the only mode that goes live")
+    add("--agent-replay-fail-under", metavar="PERCENT", help="floor for the hit rate of the tests that ran")
+    add(
+        "--agent-replay-report",
+        action="append",
+        default=[],
+        metavar="FORMAT:PATH",
+        help="write a json, md or html report; repeatable",
+    )
+    add(
+        "--agent-replay-probe",
+        choices=("auto", "always", "never"),
+        default="auto",
+        help="when to rerun tests on another date and hash seed (default: when their shared layers are new or changed)",
+    )
+    add("--agent-replay-prune", action="store_true", help="delete the cassettes and snapshots of tests that are gone")
+
+
+def asked_for(options: Any) -> bool:
+    """A gate or a report that checked nothing would mislead, so each of these options implies `--agent-replay`."""
+    names = ("", "_record", "_fail_under", "_report", "_prune")
+    return any(getattr(options, f"agent_replay{name}") for name in names) or PROBE_VARIABLE in os.environ
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A conftest may make a client, or read the date, as it is imported."""
+    if asked_for(early_config.known_args_namespace):
+        _engage(early_config, early_config.known_args_namespace)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "agent_replay(fail_under=, min_efficiency=, cassette=, layers=, clock_step=): replay and check this test",
+    )
+    if hasattr(config.option, "ignore_file_extensions"):  # or syrupy takes our snapshots for unused ones of its own
+        config.option.ignore_file_extensions = [*(config.option.ignore_file_extensions or ()), SNAPSHOT_EXTENSION]
+    if asked_for(config.option):
+        _engage(config, config.option)
+    config.pluginmanager.register(_Standby(config), "agentreplay-standby")
+
+
+@pytest.fixture
+def agent_replay(request: pytest.FixtureRequest) -> AgentReplay:
+    """Declare forks and allowances, move the clock, and read this test's result."""
+    fixture: AgentReplay = _engage(request.config, request.config.option).fixture()
+    return fixture
+
+
+def _engage(config: pytest.Config, options: Any) -> Any:
+    if not config.pluginmanager.has_plugin("agentreplay-runner"):
+        from agentreplay.plugin.startup import start
+
+        start(config, options)
+    return config.pluginmanager.get_plugin("agentreplay-runner")
+
+
+class _Standby:
+    """Without the flag, the plugin wakes for a test that is marked, uses the fixture or has a cassette."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._locations = Locations(config)
+        self._reports: list[pytest.TestReport] = []
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        with ExitStack() as stack:
+            if isinstance(collector, pytest.Module) and self._locations.cassette_folder(collector.path).is_dir():
+                stack.enter_context(_engage(self._config, self._config.option).collecting())
+            return (yield)
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if any(map(wants_replay, session.items)):
+            _engage(self._config, self._config.option)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Kept here because an xdist controller collects nothing, and first hears of such a test from its worker."""
+        if hasattr(report, "agentreplay"):
+            self._reports.append(report)
+            _engage(self._config, self._config.option)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            if controller := self._config.pluginmanager.get_plugin("agentreplay-controller"):
+                controller.conclude(session, self._reports, sys.exception())
+
+
+def wants_replay(item: pytest.Item) -> bool:
+    return bool(item.get_closest_marker("agent_replay")) or "agent_replay" in getattr(item, "fixturenames", ())

@@ -86,6 +86,12 @@ class Redactor:
         """Text or parsed JSON that is about to be stored or shown, without any secret."""
         return self._value(value, by_value=True)
 
+    def without_known(self, text: str) -> str:
+        """For prompt text, whose other secrets were replaced when it came in."""
+        for secret in sorted((known for known in self._known if known in text), key=len, reverse=True):
+            text = text.replace(secret, self._placeholder(secret))
+        return text
+
     def data(self, data: bytes) -> bytes:
         return str(self.outgoing(data.decode("latin-1"))).encode("latin-1")
 

@@ -73,7 +73,7 @@ CACHE_EXPIRED = Rule(
     why="An entry lasts 5 minutes from the start of its last use, unless its marker asks for an hour.",
     bad='{"type": "ephemeral"}  # with users who think for ten minutes',
     good='{"type": "ephemeral", "ttl": "1h"}',
-    fix='give the markers `"ttl": "1h"` if such pauses are usual',
+    fix='if such pauses are usual, ask for a longer lifetime: `"ttl": "1h"` on Claude markers',
 )
 COLD_FAN_OUT = Rule(
     "cold-fan-out",

@@ -8,6 +8,7 @@ from agentreplay.core.divergence import compare_lists
 from agentreplay.core.lineage import Step
 from agentreplay.core.prompt import Prefix
 from agentreplay.core.rules.rule import Rule
+from agentreplay.core.snapshot import Difference
 from agentreplay.core.trace import Trace
 from agentreplay.core.verdict import Finding
 from agentreplay.core.volatile import Volatility, fingerprint
@@ -80,6 +81,20 @@ def check(trace: Trace) -> Iterator[Finding]:
                 clock_reads=list(step.call.clock_reads) if change.volatility == "time" else [],
                 notes=[f"compared with request {earlier.number}"],
             )
+
+
+def between_runs(cause: Volatility, difference: Difference, clock_reads: list[str]) -> Finding:
+    layout, layer = difference.layout, difference.layer
+    return BY_VOLATILITY[cause].finding(
+        message(cause, f"{layer.scope} layer `{layer.name}`", "runs"),
+        change=difference.change,
+        request=layout.request,
+        requests=[layout.request],
+        sent_from=layout.source,
+        lost_tokens=layout.shared[-1].end,
+        clock_reads=clock_reads,
+        notes=["found by the probe, which ran the test again with another date, hash seed and temporary folder"],
+    )
 
 
 def _shared_blocks(trace: Trace, step: Step) -> list[Prefix]:

@@ -1,0 +1,38 @@
+"""Placeholder credentials, so that clients start without real ones and no real one is there to be spent."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+PLACEHOLDER = "agentreplay-placeholder"
+
+MODEL_KEYS = dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY"), PLACEHOLDER)
+CLOUD_KEYS = {
+    "AWS_ACCESS_KEY_ID": PLACEHOLDER,
+    "AWS_SECRET_ACCESS_KEY": PLACEHOLDER,
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "ANTHROPIC_FOUNDRY_API_KEY": PLACEHOLDER,
+    "AZURE_OPENAI_API_KEY": PLACEHOLDER,
+    "GEMINI_API_KEY": PLACEHOLDER,
+}
+# Setting one of these would change how a client signs in, so they are replaced only where they are set.
+_WHERE_SET = ("ANTHROPIC_AUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK", "AWS_SESSION_TOKEN", "OPENROUTER_API_KEY")
+
+
+@contextmanager
+def placeholders(keys: Mapping[str, str], *, replace: bool = True) -> Iterator[None]:
+    """With `replace` off, ambient credentials stay, for the tests that are about to use them."""
+    if replace:
+        keys = {**keys, **{name: PLACEHOLDER for name in _WHERE_SET if name in os.environ}}
+    ambient = {name: os.environ.get(name) for name in keys if replace or not os.environ.get(name)}
+    os.environ.update({name: keys[name] for name in ambient})
+    try:
+        yield
+    finally:
+        for name, value in ambient.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

@@ -1,0 +1,38 @@
+"""Replacing attributes of other packages for a while, without importing those packages."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from wrapt.importer import ImportHookFinder, register_post_import_hook
+
+
+class Patches:
+    def __init__(self) -> None:
+        self._undo: list[Callable[[], None]] = []
+        self._open = True
+
+    def set(self, target: Any, name: str, value: Any) -> None:
+        if name in vars(target):
+            original = vars(target)[name]
+            self._undo.append(lambda: setattr(target, name, original))
+        else:
+            self._undo.append(lambda: delattr(target, name))
+        setattr(target, name, value)
+
+    def wrap(self, target: Any, name: str, wrapper: Callable[[Any], Any]) -> None:
+        """`wrapper` makes the replacement from the original."""
+        self.set(target, name, wrapper(getattr(target, name)))
+
+    def when_imported(self, module: str, patch: Callable[[ModuleType], None]) -> None:
+        register_post_import_hook(lambda loaded: patch(loaded) if self._open else None, module)
+        if not any(isinstance(finder, ImportHookFinder) for finder in sys.meta_path):  # pytester resets the list
+            sys.meta_path.insert(0, ImportHookFinder())
+
+    def undo(self) -> None:
+        self._open = False
+        while self._undo:
+            self._undo.pop()()

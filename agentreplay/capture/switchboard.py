@@ -1,0 +1,169 @@
+"""Where every hooked HTTP client asks what to do with a call.
+
+A client is hooked at two heights. Just before the network, `route` decides: replay, go ahead or block. Mocks and other
+recorders answer above that point, so a second hook above them `watch`es the calls that never got that far.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from time import monotonic as _monotonic
+from typing import Protocol
+
+from msgspec import Struct
+
+from agentreplay.wire.exchange import Exchange, Response
+
+_REAL = (_monotonic,)  # in a tuple, where freezegun does not find and replace it
+
+
+def monotonic() -> float:
+    return _REAL[0]()
+
+
+class Blocked(BaseException):
+    """A call that replay cannot answer. It is no Exception, so that SDKs neither retry nor disguise it."""
+
+
+class Outgoing(Struct, frozen=True):
+    method: str
+    url: str
+    headers: list[tuple[str, str]]
+    body: bytes
+
+
+class Tap:
+    """Follows a live response while the client reads it, so that a stream still arrives event by event."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        self.exchange = exchange
+        self.headers: list[tuple[str, str]] = []
+        self._status = 0
+        self._encoding = ""
+        self._chunks: list[bytes] = []
+        self._started = monotonic()
+        self._ended: str | None = None
+
+    def begin(self, status: int, headers: Iterable[tuple[str, str]], *, decoded: bool = False) -> None:
+        """`decoded` says that the client has decompressed what will be fed."""
+        self._status, self.headers = status, list(headers)
+        self._encoding = "" if decoded else next((v for k, v in self.headers if k.lower() == "content-encoding"), "")
+        self.exchange.latency = monotonic() - self._started
+
+    def feed(self, chunk: bytes) -> None:
+        self._chunks.append(chunk)
+
+    def end(self, how: str = "") -> None:
+        """Only the first call counts. `how` is as in `Exchange.ended`."""
+        if self._ended is None:
+            self._ended = how
+            self.exchange.latency = self.exchange.latency or monotonic() - self._started
+
+    def fail(self, error: BaseException) -> None:
+        names = " ".join(type_.__name__ for type_ in type(error).__mro__)
+        self.end("timeout" if "Timeout" in names else "dropped" if isinstance(error, Exception) else "cancelled")
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Around the reading of the whole body, to note how that ended."""
+        try:
+            yield
+        except GeneratorExit:
+            self.end("closed")
+            raise
+        except BaseException as error:
+            self.fail(error)
+            raise
+        self.end()
+
+    def settle(self) -> Exchange:
+        """The exchange as far as it has come."""
+        self.exchange.ended = self._ended if self._ended is not None else "closed" if self._status else "cancelled"
+        if self._status:
+            self.exchange.response = Response.decode(self._status, self.headers, self._decompressed())
+        return self.exchange
+
+    def _decompressed(self) -> bytes:
+        data = b"".join(self._chunks)
+        if not self._encoding:
+            return data
+        import httpx2
+
+        try:
+            return httpx2.Response(200, headers={"content-encoding": self._encoding}, content=data).content
+        except httpx2.DecodingError:
+            return b""
+
+
+class Listener(Protocol):
+    def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
+        """An exchange to replay, a tap for a call that goes ahead, or None if it is of no interest. Raises Blocked."""
+
+    def watch(self, outgoing: Outgoing) -> Tap | None:
+        """A tap for a call that something else answered, if it is a model call."""
+
+    def refuse(self, reason: str) -> Blocked:
+        """Notes a replay that cannot go on, and returns what to raise."""
+
+    def connecting(self, host: str, port: int) -> None:
+        """A socket is about to reach for another machine with no hooked client behind it. May raise Blocked."""
+
+    def bypassed(self, host: str, port: int, path: str) -> None:
+        """A model call is being written to a socket with no hooked client behind it. May raise Blocked."""
+
+
+class Passage:
+    """One call on its way down through a client's layers."""
+
+    routed = False
+
+
+class Switchboard:
+    def __init__(self) -> None:
+        self.listener: Listener | None = None
+        self._passage: ContextVar[Passage | None] = ContextVar("passage", default=None)
+        self._cleared = ContextVar("cleared", default=False)
+
+    @property
+    def active(self) -> Listener | None:
+        """None also beneath a call that was let through, so that lower layers do not handle it again."""
+        return None if self._cleared.get() else self.listener
+
+    @contextmanager
+    def above(self) -> Iterator[Passage]:
+        """For the upper hook. If the passage is not `routed` afterwards, the call is the hook's to `watch`."""
+        outer, passage = self._passage.get(), Passage()
+        token = self._passage.set(passage)
+        try:
+            yield passage
+        finally:
+            self._passage.reset(token)
+            if outer:
+                outer.routed = True
+
+    def route(self, listener: Listener, outgoing: Outgoing) -> Exchange | Tap | None:
+        if passage := self._passage.get():
+            passage.routed = True
+        return listener.route(outgoing)
+
+    @contextmanager
+    def going_ahead(self, tap: Tap | None) -> Iterator[None]:
+        """For the lower hook, around the real call."""
+        token = self._cleared.set(True)
+        try:
+            yield
+        except BaseException as error:
+            if tap:
+                tap.fail(error)
+            raise
+        finally:
+            self._cleared.reset(token)
+
+
+def replayed_headers(response: Response) -> dict[str, str]:
+    """A recorded failure is retried at once."""
+    if response.status < 400:
+        return response.headers
+    return response.headers | {"retry-after-ms": "1"}

@@ -1,0 +1,105 @@
+"""A test's snapshot file: its baseline, and the layers of each conversation as readable text.
+
+It is stored by a syrupy extension, but never through syrupy's `snapshot` fixture. That would delete a snapshot as
+unused whenever its test failed early, and could not wait for the probe before accepting one.
+"""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any, cast
+
+from syrupy.data import Snapshot as Stored
+from syrupy.data import SnapshotCollection
+from syrupy.extensions.single_file import SingleFileSnapshotExtension
+
+from agentreplay.cassette import files
+from agentreplay.cassette.damage import diagnose
+from agentreplay.core.errors import InputError
+from agentreplay.core.layers import Scope
+from agentreplay.core.snapshot import Snapshot, StoredLayer
+from agentreplay.core.text import visible
+from agentreplay.core.verdict import Tokens, percent
+
+FORMAT = 1
+
+_HEAD = re.compile(
+    r"agentreplay snapshot, format \d+\ntest: (.*)\nprobed: (yes|no)\n"
+    r"baseline: .*\((\d{1,15}) tokens, (\d{1,15}) read, (\d{1,15}) written, (\d{1,15}) possible\)\n"
+)
+_VERSION = re.compile(r"agentreplay snapshot, format (\d{1,9})\b")
+_LAYER = re.compile(r"## (.+) \((global|project|session)\)")
+_END = "end of snapshot"
+
+
+class NewerFormat(InputError):
+    """Unlike a damaged snapshot, this one must not be replaced."""
+
+
+class PromptExtension(SingleFileSnapshotExtension):
+    file_extension = "prompt"
+
+    def serialize(self, data: Snapshot, **_: Any) -> bytes:
+        tokens = data.baseline
+        lines = [
+            f"agentreplay snapshot, format {FORMAT}",
+            f"test: {visible(data.test)}",
+            f"probed: {'yes' if data.probed else 'no'}",
+            f"baseline: {percent(tokens.hit_rate)} of a possible {percent(tokens.ceiling)} "
+            f"({tokens.total} tokens, {tokens.read} read, {tokens.written} written, {tokens.possible} possible)",
+        ]
+        for conversation, layers in data.conversations.items():
+            lines += ["", f"# {conversation}"]
+            for layer in layers:
+                lines += ["", f"## {layer.name} ({layer.scope})", layer.text]
+        return "\n".join([*lines, "", _END, ""]).encode()
+
+
+def save(path: Path, snapshot: Snapshot) -> None:
+    collection = SnapshotCollection(location=str(path))
+    collection.add(Stored(name=path.stem, data=PromptExtension().serialize(snapshot)))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        PromptExtension.write_snapshot_collection(snapshot_collection=collection)
+    except OSError as error:
+        raise InputError(f"{path} could not be written: {error.strerror}") from None
+
+
+def load(path: Path, name: str) -> Snapshot:
+    """Line endings, blank lines and trailing spaces do not count: the prompt's own are spelled out."""
+    data = files.read(path, name)
+    numbered = enumerate((line.rstrip() for line in data.decode("utf-8-sig", "replace").split("\n")), 1)
+    lines = [(number, line) for number, line in numbered if line]
+    opening = "".join(f"{line}\n" for _, line in lines[:4])
+    if (version := _VERSION.match(opening)) and int(version[1]) > FORMAT:
+        raise NewerFormat(f"{name}: the snapshot has format {version[1]}, newer than this release's {FORMAT}; upgrade")
+    try:
+        if not (head := _HEAD.match(opening)):
+            raise InputError(f"{name}, line 1: the snapshot's header is damaged")
+        conversations = _conversations(lines[4:], name)
+    except InputError:
+        diagnose(data, name)
+        raise
+    baseline = Tokens(*map(int, head.groups()[2:]))
+    return Snapshot(test=head[1], baseline=baseline, conversations=conversations, probed=head[2] == "yes")
+
+
+def _conversations(lines: list[tuple[int, str]], name: str) -> dict[str, list[StoredLayer]]:
+    if not lines or lines[-1][1] != _END:
+        raise InputError(f"{name}: the snapshot is cut short")
+    found: dict[str, list[tuple[str, str, list[str]]]] = {}
+    layers: list[tuple[str, str, list[str]]] = []
+    for number, line in lines[:-1]:
+        if layers and line.startswith(("  |", "- ")):
+            layers[-1][2].append(line)
+        elif found and (layer := _LAYER.fullmatch(line)):
+            layers.append((layer[1], layer[2], []))
+        elif line.startswith("# "):
+            layers = found[line[2:]] = []
+        else:
+            raise InputError(f"{name}, line {number}: the snapshot is damaged")
+    return {
+        conversation: [StoredLayer(title, cast(Scope, scope), "\n".join(text)) for title, scope, text in layers]
+        for conversation, layers in found.items()
+    }

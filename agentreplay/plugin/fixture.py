@@ -1,0 +1,67 @@
+"""The `agent_replay` fixture."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from datetime import timedelta
+from typing import Literal
+
+from agentreplay.app.settings import ForkSetting, known_rule
+from agentreplay.capture import frames
+from agentreplay.core.call import Allowance, Fork
+from agentreplay.core.verdict import Run
+from agentreplay.plugin.declarations import Declaration
+from agentreplay.plugin.run import TestRun
+
+
+class AgentClock:
+    def __init__(self, run: TestRun) -> None:
+        self._run = run
+
+    def advance(self, seconds: float | timedelta = 0, *, minutes: float = 0, hours: float = 0, days: float = 0) -> None:
+        """Let time pass, as an idle user does: it moves the wall clock and ages the cache."""
+        total = timedelta(days=days, hours=hours, minutes=minutes).total_seconds()
+        total += seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
+        if total < 0:
+            raise ValueError("the clock only moves forward")
+        self._run.traffic.advance(total)
+
+
+class AgentReplay:
+    def __init__(self, run: TestRun) -> None:
+        self._run = run
+        self.clock = AgentClock(run)
+
+    def fork(self, name: str, *, caller: str | None = None, prompt: str | None = None) -> AbstractContextManager[None]:
+        """Declare a side request. It must still reuse its parent's prefix.
+
+        Use it as a `with` block, or match requests by `caller` (`module:function`, anywhere on the stack) or by
+        `prompt` (text in the newest message).
+        """
+        return self._declare(name, "fork", caller, prompt)
+
+    def compaction(
+        self, name: str, *, caller: str | None = None, prompt: str | None = None
+    ) -> AbstractContextManager[None]:
+        """Declare a fork after which the history may be replaced once. Model, tools and system must survive."""
+        return self._declare(name, "compaction", caller, prompt)
+
+    def allow(self, rule: str, *, reason: str, times: int | None = 1) -> None:
+        """Let `times` requests break a rule; None for any number."""
+        if not reason.strip() or (times is not None and times < 1):
+            raise ValueError("an allowance needs a reason, and `times` of at least 1")
+        self._run.traffic.declarations.allowances.append(Allowance(known_rule(rule), reason, times))
+
+    def report(self) -> Run:
+        """The result so far: `hit_rate`, `ceiling`, `efficiency`, `requests` and `findings`."""
+        return self._run.so_far()
+
+    def _declare(
+        self, name: str, kind: Literal["fork", "compaction"], caller: str | None, prompt: str | None
+    ) -> Declaration:
+        match = None
+        if caller is not None or prompt is not None:
+            match = ForkSetting.parse({"name": name, "caller": caller, "prompt": prompt}, f"{kind} `{name}`")
+        declaration = Declaration(Fork(name, kind), match, frames.origin(self._run.project.locations.root).line)
+        self._run.traffic.declarations.forks.append(declaration)
+        return declaration

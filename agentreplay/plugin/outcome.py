@@ -1,0 +1,78 @@
+"""A test's result beside its snapshot, and what is left for the end of the run: the probe, and accepting the layers."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from agentreplay.cassette import snapshots
+from agentreplay.core.errors import InputError
+from agentreplay.core.judge import relevel
+from agentreplay.core.rules.gates import HIT_RATE_LOW, against_baseline, points_moved
+from agentreplay.core.rules.layering import against_snapshot
+from agentreplay.core.rules.unchecked import FILE_UNUSABLE
+from agentreplay.core.snapshot import Layout, Snapshot
+from agentreplay.core.verdict import Run
+from agentreplay.plugin.project import Project
+
+_CHURN = 1  # points that the hit rate may move without its baseline being rewritten
+
+
+class Outcome(Struct, kw_only=True):
+    run: Run
+    layouts: list[Layout] = []
+    """Only if the probe is due."""
+    snapshot: Snapshot | None = None
+    """To be written to `path`, unless the probe objects."""
+    path: str = ""
+    allowed: list[str] = []
+    notice: str | None = None
+
+    def pack(self) -> str:
+        """As ASCII, since xdist cannot carry a lone surrogate."""
+        return json.dumps(msgspec.to_builtins(self))
+
+    @classmethod
+    def unpack(cls, text: str) -> Outcome:
+        return msgspec.convert(json.loads(text), cls)
+
+
+def compare_with_snapshot(run: Run, layouts: list[Layout], path: Path, project: Project) -> Outcome:
+    """A run with an error is compared with nothing and accepted as nothing: no update can bless a break."""
+    outcome = Outcome(run=run, path=str(path))
+    stored = None
+    try:
+        stored = snapshots.load(path, project.locations.show(path)) if path.exists() else None
+    except InputError as error:
+        if not project.update or isinstance(error, snapshots.NewerFormat):
+            help_ = "restore it from version control, or write it anew with `pytest --agent-replay --snapshot-update`"
+            run.findings.insert(0, FILE_UNUSABLE.finding(str(error), help=help_))
+    run.baseline = stored.baseline if stored else None
+    if not run.completed or not run.tokens.total or any(error.rule != HIT_RATE_LOW.id for error in run.errors):
+        return outcome
+
+    changes = list(against_snapshot(list(stored.conversations.values()) if stored else None, layouts))
+    due = project.probe == "always" or bool(changes) or not (stored is None or stored.probed)
+    if due and project.probe != "never":
+        outcome.layouts = [layout for layout in layouts if layout.shared]
+    if stored:
+        changes += against_baseline(run.tokens, stored.baseline, project.settings.max_drop)
+    if project.update or (stored is None and run.mode == "recorded"):
+        outcome.snapshot = _updated(stored, run, layouts, bool(changes), probed=not due or project.probe != "never")
+    elif stored or run.mode != "watched":
+        run.findings = relevel([*run.findings, *relevel(changes, project.settings.rules)], {})
+    return outcome
+
+
+def _updated(
+    stored: Snapshot | None, run: Run, layouts: list[Layout], changed: bool, *, probed: bool
+) -> Snapshot | None:
+    """None if the stored one will do."""
+    conversations = {layout.conversation: layout.stored() for layout in layouts}
+    same_layers = stored and set(map(tuple, stored.conversations.values())) == set(map(tuple, conversations.values()))
+    if stored and same_layers and not changed and abs(points_moved(stored.baseline, run.tokens)) <= _CHURN:
+        return msgspec.structs.replace(stored, probed=True) if probed and not stored.probed else None
+    return Snapshot(test=run.name, baseline=run.tokens, conversations=conversations, probed=probed)

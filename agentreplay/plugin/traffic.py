@@ -1,0 +1,190 @@
+"""One test's HTTP traffic: replayed from its cassette, recorded for one, or watched."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+
+from msgspec import Struct, structs
+
+from agentreplay import providers
+from agentreplay.app.analysis import Interpreter
+from agentreplay.app.playback import Playback, Take, misfit
+from agentreplay.capture import frames, travel
+from agentreplay.capture.clock import Clock
+from agentreplay.capture.sockets import Sockets, is_loopback
+from agentreplay.capture.switchboard import Blocked, Outgoing, Tap, monotonic
+from agentreplay.cassette.format import Cassette
+from agentreplay.core.prompt import Prompt
+from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE
+from agentreplay.plugin.declarations import Declaration, Declarations
+from agentreplay.plugin.guard import Guard, address, as_request, is_model_call, on_model_path, shown
+from agentreplay.plugin.project import Project
+from agentreplay.wire.body import Pieces
+from agentreplay.wire.exchange import Exchange, Request
+from agentreplay.wire.redaction import Redactor
+
+
+class Sent(Struct, kw_only=True, eq=False):
+    """A request that the test made, and the circumstances."""
+
+    exchange: Exchange
+    origin: frames.Origin
+    declaration: Declaration | None
+    clock_reads: tuple[str, ...]
+    tap: Tap | None = None
+    take: Take | None = None
+    prompt: Prompt | None = None
+    live: bool = False
+    misfit: str | None = None
+
+
+class Traffic(Guard):
+    """Watches the model calls that a mock, another recorder or a fake server answers, and blocks the rest."""
+
+    def __init__(self, project: Project, sockets: Sockets, clock: Clock, advice: Callable[[], str]) -> None:
+        super().__init__(project, sockets)
+        self.clock = clock
+        self.step = 0.0
+        self.idle = 0.0
+        self.tearing_down = False
+        self.sent: list[Sent] = []
+        self.declarations = Declarations(project.settings.forks)
+        self.redactor = Redactor(project.settings.redact)
+        self.pieces = Pieces(self.redactor.piece)
+        self.advice = advice
+        self._lock = threading.RLock()
+
+    @cached_property
+    def readers(self) -> providers.Readers:
+        return providers.Readers(self.project.settings.overrides)
+
+    def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
+        if on_model_path(outgoing) and self.may_reach(*address(outgoing.url)):
+            return self.watch(outgoing)
+        if not is_model_call(outgoing):
+            return None
+        message = f"a model call to {shown(outgoing.url)} was blocked: the test has no cassette"
+        raise self.block(CASSETTE_MISSING, message, help=self.advice())
+
+    def watch(self, outgoing: Outgoing) -> Tap | None:
+        if not on_model_path(outgoing):
+            return None
+        with self._lock:
+            request = self.read(outgoing)
+            if not providers.calls_model(request):
+                return None
+            sent = self.note(request)
+            sent.tap = Tap(sent.exchange)
+            self.answered(request)
+            return sent.tap
+
+    def read(self, outgoing: Outgoing) -> Request:
+        self.redactor.learn_headers(outgoing.headers)
+        return as_request(outgoing, self.pieces)
+
+    def note(self, request: Request) -> Sent:
+        sent = Sent(
+            exchange=Exchange(request=request, idle=self.idle, teardown=self.tearing_down),
+            origin=frames.origin(self.project.locations.root),
+            declaration=self.declarations.surrounding(),
+            clock_reads=self.clock.take_reads() if providers.asks_for_answer(request) else (),
+        )
+        self.sent.append(sent)
+        return sent
+
+    def answered(self, request: Request) -> None:
+        if self.step and providers.asks_for_answer(request):
+            self.clock.move(self.step)
+
+    def advance(self, seconds: float) -> None:
+        self.idle += seconds
+        self.clock.move(seconds)
+
+
+class Recording(Traffic):
+    """Lets calls out, and keeps them."""
+
+    def begin(self) -> None:
+        self.began = datetime.fromtimestamp(0, UTC) + timedelta(seconds=travel.real_time())
+        self._started = monotonic()
+
+    def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
+        if is_loopback(address(outgoing.url)[0]) and not is_model_call(outgoing):
+            return None
+        with self._lock:
+            sent = self.note(self.read(outgoing))
+            sent.live, sent.tap, sent.exchange.time = True, Tap(sent.exchange), monotonic() - self._started
+            return sent.tap
+
+    def cassette(self, test: str) -> Cassette | None:
+        """None unless a model answered."""
+        live = [sent.tap for sent in self.sent if sent.live and sent.tap]
+        if not any(providers.calls_model(tap.exchange.request) for tap in live):
+            return None
+        self.redactor.learn_environment(os.environ)
+        for tap in live:
+            self.redactor.learn_headers(tap.headers)
+        exchanges = [tap.settle() for tap in live]
+        exchanges[0].allowances = tuple(self.declarations.allowances)
+        return Cassette(test, self.began, exchanges)
+
+
+class Replay(Traffic):
+    """Answers from a cassette, and lets nothing leave the machine."""
+
+    def begin(self, exchanges: list[Exchange]) -> None:
+        self.playback = Playback(exchanges, self.readers)
+        self._interpreter = Interpreter(self.readers)
+
+    def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
+        host, port = address(outgoing.url)
+        with self._lock:
+            request = self.read(outgoing)
+            if providers.calls_model(request):
+                return self._answer(request)
+            if is_loopback(host):
+                return None
+            if take := self.playback.for_other(structs.replace(request, url=self.redactor.outgoing(request.url))):
+                return take.exchange
+        if self.listed(host, port):
+            return None
+        raise self.refuse(f"the cassette has no response for {outgoing.method} {shown(outgoing.url)}")
+
+    def refuse(self, reason: str) -> Blocked:
+        return self.block(CASSETTE_STALE, reason, help=self.advice())
+
+    def connecting(self, host: str, port: int) -> None:
+        # A listed host is looked up by its name and then connected to by its address.
+        if not self.listed(host, port) and not (self.project.settings.watch_hosts and _is_address(host)):
+            help_ = "use a supported client, or list the host in `watch_hosts` if it is no model API"
+            raise self.block(CASSETTE_MISSING, f"a connection to {host}:{port} was blocked in replay", help=help_)
+
+    def _answer(self, request: Request) -> Exchange:
+        sent = self.note(request)
+        prompt = self._interpreter.prompt(request) if providers.asks_for_answer(request) else ""
+        if isinstance(prompt, str):
+            sent.take = self.playback.for_other(request)
+        else:
+            sent.prompt, sent.take = prompt, self.playback.for_prompt(prompt)
+        if sent.take is None:
+            recorded = sum(take.answers for take in self.playback.takes)
+            raise self.refuse(f"a model call too many: it matches none that is left of the {recorded} recorded")
+        recorded_exchange = sent.take.exchange
+        sent.exchange = structs.replace(
+            recorded_exchange, request=request, idle=self.idle, teardown=self.tearing_down, fork=None
+        )
+        sent.misfit = misfit(request, sent.prompt, sent.take) if sent.prompt else None
+        if self.playback.uses_threads:
+            self._interpreter.reply(sent.exchange)
+        self.clock.skip_next_sleep(recorded_exchange.failed or recorded_exchange.ended in ("dropped", "timeout"))
+        if not recorded_exchange.failed:
+            self.answered(request)
+        return recorded_exchange
+
+
+def _is_address(host: str) -> bool:
+    return ":" in host or host.replace(".", "").isdigit()
