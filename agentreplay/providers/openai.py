@@ -15,7 +15,7 @@ from agentreplay.providers import openai_blocks as blocks
 from agentreplay.providers import policies, tokens
 from agentreplay.providers.anthropic_blocks import marker_ttl
 from agentreplay.providers.models import UNKNOWN_OTHER
-from agentreplay.providers.reader import Chain, Head, Marks, Part, Reader, objects, params, text_block
+from agentreplay.providers.reader import Chain, Head, Marks, Part, Reader, objects, params, text_block, token_count
 from agentreplay.wire import jsontext
 from agentreplay.wire.body import Body
 
@@ -135,8 +135,8 @@ def output_format(value: Any) -> Any:
 
 def usage(counts: dict[str, Any], total: str) -> Usage | None:
     """OpenAI's total includes the cached tokens."""
-    if not isinstance(counts.get(total), int):
+    if counts.get(total) is None:
         return None
     details = counts.get(f"{total}_details") or {}
     written = details.get("cache_write_tokens") or counts.get("cache_creation_input_tokens")  # LiteLLM's name
-    return Usage(counts[total], int(details.get("cached_tokens") or 0), int(written or 0))
+    return Usage(*map(token_count, (counts[total], details.get("cached_tokens"), written)))

@@ -192,10 +192,11 @@ def json_block(tier: Tier, kind: Kind, value: dict[str, Any], **details: Any) ->
 
 
 def envelope(value: dict[str, Any]) -> dict[str, Any]:
-    return {key: value[key] for key in sorted(value, key=_envelope_order) if value[key] is not None}
+    return {key: item for key, item in sorted(value.items(), key=_envelope_order) if item is not None}
 
 
-def _envelope_order(key: str) -> tuple[bool, bool, str]:
+def _envelope_order(field: tuple[str, Any]) -> tuple[bool, bool, str]:
+    key = field[0]
     return key != "type", key != "name", key
 
 
@@ -204,12 +205,20 @@ def digest(data: str) -> str:
     return f"(data {int.from_bytes(hashlib.sha256(data.encode(errors='replace')).digest()[:8]):_})"
 
 
+def token_count(value: Any) -> int:
+    """A reported count. Logs spell one as `12.0` or `"12"` too."""
+    count = int(value or 0)
+    if not 0 <= count < 2**40:
+        raise ValueError("not a count of tokens")
+    return count
+
+
 def split_usage(counts: dict[str, Any], plain: str, read: str, written: str) -> Usage | None:
     """From an API that counts plain, read and written tokens apart, under these names."""
-    if not isinstance(counts.get(plain), int):
+    if counts.get(plain) is None:
         return None
-    cached = int(counts.get(read) or 0), int(counts.get(written) or 0)
-    return Usage(counts[plain] + sum(cached), *cached)
+    cached = token_count(counts.get(read)), token_count(counts.get(written))
+    return Usage(token_count(counts[plain]) + sum(cached), *cached)
 
 
 def event_data(response: Response) -> list[dict[str, Any]]:

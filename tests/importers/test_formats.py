@@ -1,15 +1,18 @@
 import gzip
 import json
 import zlib
+from datetime import UTC, datetime
 
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agentreplay.cassette.format import Cassette, dumps
 from agentreplay.cassette.importers import yamltext
 from agentreplay.core.errors import InputError
 from agentreplay.wire import streams
+from agentreplay.wire.redaction import Redactor
 from tests.importers.samples import BODY, EPOCH, FORMATS, REPLY, URL, entry, har, log, read, vcrpy, vcrpy_answering
 
 SAVED = {
@@ -115,3 +118,10 @@ def test_spellings_of_one_time(time):
 def test_a_time_is_never_guessed(time, cause):
     with pytest.raises(InputError, match=f"sample, line 2: the time '{time}' {cause}"):
         read(log() + log(time=time))
+
+
+@pytest.mark.parametrize("save", SAVED)
+def test_our_own_cassette_is_read_too(save):
+    [logged] = read(log())
+    [exchange] = read(SAVED[save](dumps(Cassette("test", datetime.now(UTC), [logged]), Redactor(()))))
+    assert (exchange.request.body.parsed(), exchange.response.json) == (BODY, REPLY)

@@ -57,3 +57,9 @@ def test_the_estimate_follows_the_kind_of_text_and_not_its_length():
 def test_hidden_text_after_a_marked_system_prompt_is_no_loss():
     fields = {"system": [{"type": "text", "text": RULES} | MARKER], "tools": TOOLS}
     assert check(*(create([user(f"Question {number}?")], **fields) for number in range(9))).findings == []
+
+
+@pytest.mark.parametrize(("count", "total"), [(12.0, 12), ("12", 12), (-12, None), (10**400, None)], ids=range(4))
+def test_reported_counts_are_read_in_any_spelling_and_dropped_when_absurd(count, total):
+    [request] = check(create(FIRST, {"usage": {"input_tokens": count}})).requests
+    assert (request.reported and request.reported.total) == total

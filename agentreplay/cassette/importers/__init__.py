@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any, BinaryIO
 
 from agentreplay.cassette import damage
+from agentreplay.cassette.format import from_document
 from agentreplay.cassette.importers import documents, har, logs, source, vcr
 from agentreplay.cassette.importers.errors import NotARecording
 from agentreplay.core.errors import InputError
@@ -49,8 +50,6 @@ def _opens_a_log(line: bytes, *, alone: bool) -> bool:
 def _from_document(document: Any, name: str, pieces: Pieces) -> Iterator[Exchange]:
     match document:
         case {"agentreplay": _}:
-            from agentreplay.cassette.format import from_document
-
             return iter(from_document(document, name, pieces).exchanges)
         case {"interactions": list(interactions)}:
             return vcr.read(interactions, name, pieces)

@@ -63,10 +63,10 @@ def unzipped(stream: BinaryIO, name: str) -> io.BufferedReader:
 
 
 def opening(stream: BinaryIO) -> tuple[int, bytes]:
-    """The number of blank lines at the start, and the line after them."""
-    line, blank = stream.readline(MAX_DOCUMENT + 1).removeprefix(codecs.BOM_UTF8), 0
+    """The number of blank lines at the start, and the line after them, or as much of it as a log may hold."""
+    line, blank = stream.readline(MAX_LINE + 1).removeprefix(codecs.BOM_UTF8), 0
     while line.isspace():
-        line, blank = stream.readline(MAX_DOCUMENT + 1), blank + 1
+        line, blank = stream.readline(MAX_LINE + 1), blank + 1
     return blank, line
 
 
