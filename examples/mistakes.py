@@ -4,8 +4,9 @@ import random
 from datetime import UTC, datetime
 from typing import Any
 
+from anthropic.types import MessageParam, ToolUseBlock
 from coding_agent import Agent, prompts
-from coding_agent.agent import CHEAP_MODEL, WRITING_NAMES
+from coding_agent.agent import WRITING_NAMES
 from coding_agent.conversation import MAX_TOKENS, text, text_of
 from coding_agent.tools import PATH, tool
 
@@ -26,12 +27,14 @@ class ShuffledTools(Agent):
 
 
 class EditedTool(Agent):
-    """Helps the model by naming the project's current files in a tool's parameter."""
+    """Helps the model by naming the file that it read last in a tool's parameter."""
 
-    def request(self) -> dict[str, Any]:
-        path = f"{PATH} One of: {', '.join(self.workspace.paths())}."
-        read_file = tool("read_file", "Return the whole text of one file.", path=path)
-        return super().request() | {"tools": [read_file if t["name"] == "read_file" else t for t in self.tools]}
+    def use(self, call: ToolUseBlock) -> str:
+        if call.name == "read_file":
+            path = f"{PATH} You last read {call.input['path']}."
+            edited = tool("read_file", "Return the whole text of one file.", path=path)
+            self.tools = [edited if t.get("name") == "read_file" else t for t in self.tools]
+        return super().use(call)
 
 
 class PlanRemovesTools(Agent):
@@ -39,15 +42,15 @@ class PlanRemovesTools(Agent):
 
     def request(self) -> dict[str, Any]:
         hidden = WRITING_NAMES if self.planning else set()
-        return super().request() | {"tools": [t for t in self.tools if t["name"] not in hidden]}
+        return super().request() | {"tools": [t for t in self.tools if t.get("name") not in hidden]}
 
 
 class ModelSwitch(Agent):
-    """Saves money, it seems, by giving follow-up tasks to the cheaper model."""
+    """Saves money, it seems, by giving follow-up tasks to a cheaper model."""
 
     def run(self, task: str) -> str:
         if self.messages:
-            self.model = CHEAP_MODEL
+            self.model = "claude-sonnet-5-5"
         return super().run(task)
 
 
@@ -55,8 +58,8 @@ class SummaryPrompt(Agent):
     """Asks for the summary under a system prompt written for that job."""
 
     def summarise(self) -> str:
-        request = self.request() | {"system": "You summarise coding sessions."}
-        messages = [*self.messages, {"role": "user", "content": prompts.SUMMARY}]
+        request: dict[str, Any] = self.request() | {"system": "You summarise coding sessions."}
+        messages: list[MessageParam] = [*self.messages, {"role": "user", "content": prompts.SUMMARY}]
         return text_of(self.client.messages.create(**request, messages=messages, max_tokens=MAX_TOKENS))
 
 

@@ -1,5 +1,6 @@
 """The assertions are about results and never about wording, so they hold for any competent model's replies."""
 
+from itertools import pairwise
 from runpy import run_path
 
 import pytest
@@ -41,4 +42,6 @@ def test_long_session(agent, project, agent_replay):
     agent.run("Write both changes up in CHANGELOG.md.")
 
     assert "21" in (project / "CHANGELOG.md").read_text()
-    assert [request.role for request in agent_replay.report().requests].count("compaction") == 1
+    requests = agent_replay.report().requests
+    summary, resumed = next(pair for pair in pairwise(requests) if pair[0].role == "compaction")
+    assert resumed.total_tokens < summary.total_tokens

@@ -80,9 +80,10 @@ class Conversation:
 
     def send(self, messages: list[MessageParam]) -> Message:
         # The top-level marker puts a breakpoint on the last block, so it moves along as the history grows.
-        return self.client.messages.create(
+        reply: Message = self.client.messages.create(
             **self.request(), messages=messages, max_tokens=MAX_TOKENS, cache_control={"type": "ephemeral"}
         )
+        return reply
 
     def use(self, call: ToolUseBlock) -> str:
         return self.handlers[call.name](**call.input)
