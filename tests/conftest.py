@@ -4,7 +4,8 @@ import pytest
 
 from tests.standin import StandIn
 
-AMBIENT = ("ANTHROPIC_", "OPENAI_", "AWS_", "GOOGLE_", "GCLOUD_", "AZURE_", "CLOUD_ML_", "GITHUB_", "PYTEST_XDIST_")
+AMBIENT = ("ANTHROPIC_", "OPENAI_", "AWS_", "GOOGLE_", "GCLOUD_", "AZURE_", "CLOUD_ML_")
+AMBIENT += ("GITHUB_", "PYTEST_XDIST_", "PYTHONHASHSEED")
 
 
 @pytest.fixture(autouse=True)

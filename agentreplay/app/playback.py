@@ -72,10 +72,9 @@ class Playback:
         again = (take for take in reversed(self.takes) if take.exchange.request.url == request.url)
         return next((take for take in again if take.exchange.request.method == "GET"), None)
 
-    def unplayed(self, *, teardown: bool) -> list[Take]:
+    def unplayed(self) -> list[Take]:
         """Model requests only: other calls come and go with caches that the test does not control."""
-        waiting = (take for take in self.takes if take.answers and not take.played)
-        return [take for take in waiting if teardown or not take.exchange.teardown]
+        return [take for take in self.takes if take.answers and not take.played]
 
     def _by_place(self, prompt: Prompt) -> Take | None:
         place = _place(prompt)

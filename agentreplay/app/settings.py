@@ -149,6 +149,10 @@ class Marker(_Table):
     layers: Layers | None = None
     clock_step: Seconds | None = None
 
+    @property
+    def gates(self) -> bool:
+        return self.fail_under is not None or self.min_efficiency is not None
+
 
 def load(folder: Path) -> Settings:
     """From the nearest `pyproject.toml` at or above `folder`."""

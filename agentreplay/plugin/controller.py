@@ -116,6 +116,6 @@ class Controller:
                     written += 1
                 except InputError as error:
                     outcome.run.findings.insert(0, FILE_UNUSABLE.finding(str(error), help=""))
-        recorded = sum(outcome.run.mode == "recorded" and not outcome.notice for outcome in outcomes)
+        recorded = sum(outcome.recorded for outcome in outcomes)
         if files := [count(n, noun) for n, noun in ((recorded, "cassette"), (written, "snapshot")) if n]:
             self._verdict.notices.append(f"wrote {' and '.join(files)}")

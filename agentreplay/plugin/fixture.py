@@ -54,7 +54,7 @@ class AgentReplay:
 
     def report(self) -> Run:
         """The result so far: `hit_rate`, `ceiling`, `efficiency`, `requests` and `findings`."""
-        return self._run.so_far()
+        return self._run.assess().result(completed=True, final=False)
 
     def _declare(
         self, name: str, kind: Literal["fork", "compaction"], caller: str | None, prompt: str | None

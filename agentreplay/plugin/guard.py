@@ -49,6 +49,9 @@ class Guard:
         self.project, self.sockets = project, sockets
         self.obstacles: list[Finding] = []
 
+    def needs_body(self, outgoing: Outgoing) -> bool:
+        return on_model_path(outgoing)
+
     def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
         if is_model_call(outgoing) and not self.may_reach(*address(outgoing.url)):
             raise self.block(
@@ -86,7 +89,7 @@ class Guard:
 
     def block(self, rule: Rule, message: str, **details: object) -> Blocked:
         """The obstacle is kept, so that the run fails even if the agent swallows the exception."""
-        if not any(obstacle.rule == rule.id for obstacle in self.obstacles):
+        if not self.obstacles:  # later ones follow from the first
             line = frames.origin(self.project.locations.root).line
             self.obstacles.append(rule.finding(message, None, None, sent_from=line, **details))
         return Blocked(f"{rule.id}: {message}")

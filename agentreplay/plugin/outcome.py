@@ -29,6 +29,7 @@ class Outcome(Struct, kw_only=True):
     """To be written to `path`, unless the probe objects."""
     path: str = ""
     allowed: list[str] = []
+    recorded: bool = False
     notice: str | None = None
 
     def pack(self) -> str:

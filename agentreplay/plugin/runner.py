@@ -18,7 +18,6 @@ from agentreplay.plugin import wants_replay
 from agentreplay.plugin.failures import JUDGED
 from agentreplay.plugin.fixture import AgentReplay
 from agentreplay.plugin.guard import Guard, PlaceholderGuard
-from agentreplay.plugin.outcome import Outcome, compare_with_snapshot
 from agentreplay.plugin.project import Project
 from agentreplay.plugin.run import ProbeClock, TestRun, marker_of
 from agentreplay.report.findings import failure
@@ -44,6 +43,7 @@ class Runner:
         session.callback(self.patches.undo)
         session.callback(setattr, self._board, "listener", None)
         config.add_cleanup(session.close)
+        config.add_cleanup(lambda: self.run.resources.close() if self.run else None)  # an interrupt skips teardown
         if project.everything and not project.record:
             session.enter_context(credentials.placeholders(credentials.MODEL_KEYS))
             # Cloud credentials serve more than models, so tests that are not replayed get theirs back.
@@ -93,7 +93,7 @@ class Runner:
             run.completed = False
             if run.traffic.obstacles:
                 del item._excinfo[:]  # type: ignore[attr-defined]
-        if run.relevant and (run.completed or run.traffic.obstacles) and (outcome := self._outcome(run)).run.errors:
+        if run.relevant and (run.completed or run.traffic.obstacles) and (outcome := run.outcome()).run.errors:
             run.judged = True
             pytest.fail(failure(outcome.run), pytrace=False)
         return result
@@ -117,10 +117,11 @@ class Runner:
         report = yield
         if (run := self.run) is None:
             return report
-        if call.when != "teardown" and not report.passed and not run.judged:
+        gave_up = report.skipped and call.when == "setup"
+        if (gave_up or report.failed) and call.when != "teardown" and not run.judged:
             run.completed = False
         if run.relevant and call.when == "teardown":
-            report.agentreplay = self._final_outcome(run).pack()
+            report.agentreplay = run.finish().pack()
         elif run.relevant:
             report.agentreplay = JUDGED if run.judged else ""
         return report
@@ -163,19 +164,4 @@ class Runner:
             if self.run is None or not self.run.traffic.obstacles:
                 raise
             self.run.completed, self.run.judged = False, True
-            raise pytest.fail.Exception(failure(self.run.result()[0]), pytrace=False) from None
-
-    def _outcome(self, run: TestRun) -> Outcome:
-        result, layouts = run.result()
-        if self.probe:
-            return Outcome(run=result, layouts=layouts)
-        outcome = compare_with_snapshot(result, layouts, self.project.locations.snapshot(run.item), self.project)
-        outcome.allowed = [allowance.rule for allowance in run.traffic.declarations.allowances]
-        return outcome
-
-    def _final_outcome(self, run: TestRun) -> Outcome:
-        run.so_far()  # which settles each call's fork, for the cassette
-        notice = run.save_recording()
-        outcome = self._outcome(run)
-        outcome.notice = notice
-        return outcome
+            raise pytest.fail.Exception(failure(self.run.outcome().run), pytrace=False) from None

@@ -20,6 +20,7 @@ from agentreplay.capture.switchboard import Blocked, Outgoing, Tap, monotonic
 from agentreplay.cassette.format import Cassette
 from agentreplay.core.prompt import Prompt
 from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE
+from agentreplay.core.verdict import Mode
 from agentreplay.plugin.declarations import Declaration, Declarations
 from agentreplay.plugin.guard import Guard, address, as_request, is_model_call, on_model_path, shown
 from agentreplay.plugin.project import Project
@@ -61,6 +62,17 @@ class Traffic(Guard):
     @cached_property
     def readers(self) -> providers.Readers:
         return providers.Readers(self.project.settings.overrides)
+
+    @property
+    def mode(self) -> Mode:
+        return "recorded" if any(sent.live for sent in self.model_calls()) else "watched"
+
+    def model_calls(self) -> list[Sent]:
+        return [sent for sent in self.sent if providers.calls_model(sent.exchange.request)]
+
+    def expects_more(self) -> bool:
+        """A fixture is known to call the model when it is torn down."""
+        return False
 
     def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
         if on_model_path(outgoing) and self.may_reach(*address(outgoing.url)):
@@ -139,6 +151,13 @@ class Replay(Traffic):
     def begin(self, exchanges: list[Exchange]) -> None:
         self.playback = Playback(exchanges, self.readers)
         self._interpreter = Interpreter(self.readers)
+
+    @property
+    def mode(self) -> Mode:
+        return "replayed"
+
+    def expects_more(self) -> bool:
+        return any(take.exchange.teardown for take in self.playback.unplayed())
 
     def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
         host, port = address(outgoing.url)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
@@ -97,6 +98,7 @@ def _differences(before: list[StoredLayer], layout: Layout | None) -> Iterator[F
 
 
 def _diff(old: str, new: str) -> list[str]:
+    old, new = (re.sub(r"(?m)^(?:  \| ?|- )", "", text) for text in (old, new))
     lines = list(difflib.unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm=""))[2:]
     if any(len(line) > _LONG_LINE and line[0] in "+-" for line in lines[:_DIFF_LINES]) and old and new:
         return compare_text(old, new, "").excerpt  # in a long line, only an excerpt shows where the change is

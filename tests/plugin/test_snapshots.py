@@ -1,0 +1,153 @@
+"""Snapshots, baselines, and keeping the stored files tidy."""
+
+import shutil
+
+import pytest
+
+TWO_TESTS = """
+    def test_one():
+        Agent().run()
+
+    def test_two():
+        Agent().run("another task")
+"""
+
+
+def test_a_rewording_fails_once_and_is_accepted_offline(project):
+    project.tests(TWO_TESTS)
+    project.record()
+    cassettes = project.files("*.json")
+    project.edit("agent.py", "a careful coding", "a thorough coding")
+
+    result = project.replay()
+    assert result.errors == {"test_one": ["layer-changed"], "test_two": ["layer-changed"]}
+    assert result.text.count("+ You are a thorough coding agent.") == 1
+    assert result.runs["test_one"]["findings"][0]["path"] == "system[0]"
+
+    project.replay("--snapshot-update").assert_outcomes(passed=2)
+    assert project.replay().ret == 0
+    assert project.files("*.json") == cassettes
+    assert b"a thorough coding" in project.files("test_one.prompt").popitem()[1]
+
+
+def test_a_fall_in_the_hit_rate_fails_and_a_small_move_leaves_the_files_alone(project):
+    project.tests(TWO_TESTS)
+    project.record()
+    snapshots = project.files("*.prompt")
+    project.edit("agent.py", '" * 40', '" * 41')
+    project.replay("--snapshot-update").assert_outcomes(passed=2)
+    assert project.files("*.prompt") == snapshots
+
+    project.edit("agent.py", '" * 41', '" * 400')
+    result = project.replay()
+    assert result.errors == {"test_one": ["hit-rate-dropped"], "test_two": ["hit-rate-dropped"]}
+    assert "recording-drift" in result.text
+    project.replay("--snapshot-update")
+    assert project.replay().ret == 0
+
+
+def test_syrupy_never_takes_our_snapshots_for_unused(project):
+    project.tests(TWO_TESTS + "\n    def test_own(snapshot):\n        assert snapshot == 1\n")
+    project.record("--snapshot-update")
+    snapshots = project.files("*.prompt")
+    assert len(snapshots) == 2
+    assert project.pytest().ret == 0
+    project.edit("test_agent.py", 'Agent().run("another task")', "assert False")
+    for arguments in (("--snapshot-update",), ("--agent-replay", "--snapshot-update", "-k", "own or one")):
+        assert " unused" not in project.pytest(*arguments).stdout.str()
+    assert project.files("*.prompt") == snapshots
+
+
+def test_files_hold_in_another_folder_and_time_zone_and_with_windows_line_endings(project, monkeypatch):
+    project.settings("""
+        layers = [
+          {name = "base", scope = "global"},
+          {name = "memory", scope = "project", starts_with = "# Memory"},
+          {name = "context", scope = "session"},
+        ]
+    """)
+    project.tests(r"""
+        import datetime, pathlib
+        def test_layers():
+            agent, here, now = Agent(), pathlib.Path(__file__).parent, datetime.datetime.now()
+            agent.system = lambda: [text(RULES + "odd \r\n\u200b \n\n"), text(f"# Memory\nIn {here}/src", True), text(f"{now:%c}")]
+            agent.result = lambda call: f"{here}/a.py at {datetime.datetime.now():%A %H:%M %Z}"
+            agent.run()
+    """)
+    project.record().assert_outcomes(passed=1)
+    snapshot = project.files("*.prompt").popitem()[1].decode()
+    assert (
+        "## memory (project)\n- system[1]\n  | # Memory\n  | In <root>/src\n\n## context (session)\n- system[2]\n\n"
+        in snapshot
+    )
+    assert "odd <U+000D>\n  | <U+200B><U+0020>\n" in snapshot
+
+    moved = shutil.copytree(project.path, project.path.parent / f"{project.path.name}-moved")
+    for path in [*moved.rglob("*.json"), *moved.rglob("*.prompt"), moved / "pyproject.toml"]:
+        if path.suffix != ".toml":
+            path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
+    monkeypatch.setenv("TZ", "Pacific/Kiritimati")
+    monkeypatch.chdir(moved)
+    result = project.replay()
+    assert (result.ret, result.runs["test_layers"]["findings"]) == (0, [])
+
+
+def test_a_damaged_snapshot_is_named_and_a_newer_one_is_never_replaced(project):
+    damages = {
+        "cut": (lambda data: data[:-400], "cut short"),
+        "merged": (lambda data: data.replace(b"## system", b"<<<<<<< HEAD\n## system"), "merge-conflict"),
+        "pointer": (lambda _: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        "baseline": (lambda data: data.replace(b" read,", b" red,"), "header is damaged"),
+        "newer": (lambda data: data.replace(b"format 1", b"format 2"), "newer than"),
+    }
+    project.tests(f"@pytest.mark.parametrize('n', {list(damages)})\ndef test(n): Agent().run()")
+    project.record()
+    for name, (damage, _) in damages.items():
+        path = project.path / f"__snapshots__/test_agent/test[{name}].prompt"
+        path.write_bytes(damage(path.read_bytes()))
+    result = project.replay()
+    for name, (_, words) in damages.items():
+        [finding] = result.runs[f"test[{name}]"]["findings"]
+        assert f"test[{name}].prompt" in finding["message"]
+        assert words in finding["message"]
+    assert project.replay("--snapshot-update").errors == {"test[newer]": ["file-unusable"]}
+
+
+def test_any_test_id_gets_files_of_its_own(project):
+    ids = ["a", "A", "../../up", "a/b", "a_b", "é" * 300, "é" * 300 + "x", "con:*?", ""]
+    project.tests(f"@pytest.mark.parametrize('n', {ids})\ndef test(n): Agent().run(f'task {{n}}')")
+    project.record("-n2").assert_outcomes(passed=len(ids))
+    names = project.files("*.json") | project.files("*.prompt")
+    assert len({name.lower() for name in names}) == 2 * len(ids)
+    assert all(name.count("/") == 2 and name.isascii() and len(name) < 130 for name in names)
+    result = project.replay()
+    assert result.ret == 0
+    assert "gone" not in result.text
+
+
+@pytest.mark.parametrize("arguments", [(), ("-n2",)])
+def test_pruning_deletes_only_our_files_of_tests_that_are_gone(project, arguments):
+    project.tests(TWO_TESTS)
+    for name in ("test_deleted.py", "test_skipped.py"):
+        project.tests("def test_it(): Agent().run()", name)
+    project.record()
+    project.write("cassettes/test_agent/theirs.json", '{"interactions": []}')
+    project.write("__snapshots__/test_agent/theirs.prompt", "Someone else's")
+    (project.path / "test_deleted.py").unlink()
+    project.write("test_skipped.py", "import pytest\npytest.importorskip('not_installed')")
+    project.edit("test_agent.py", "test_two", "test_second")
+    before = project.files("*.json") | project.files("*.prompt")
+
+    renamed = project.replay(*arguments)
+    assert "git mv cassettes/test_agent/test_two.json cassettes/test_agent/test_second.json" in renamed.text
+    assert "4 files of tests that are gone" in renamed.text
+    project.replay("--agent-replay-prune", "test_agent.py::test_one", *arguments)
+    assert project.files("*.json") | project.files("*.prompt") == before
+
+    project.replay("--agent-replay-prune", *arguments)
+    assert before.keys() - (project.files("*.json") | project.files("*.prompt")).keys() == {
+        "cassettes/test_agent/test_two.json",
+        "cassettes/test_deleted/test_it.json",
+        "__snapshots__/test_agent/test_two.prompt",
+        "__snapshots__/test_deleted/test_it.prompt",
+    }
