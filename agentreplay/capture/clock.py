@@ -22,7 +22,7 @@ from agentreplay.capture.switchboard import monotonic
 # A read made inside one of these is their own business, whoever called them.
 _BYSTANDERS = frozenset(
     {"logging", "structlog", "loguru", "opentelemetry", "http", "httpx", "httpx2", "botocore", "anthropic", "openai"}
-    | {"pluggy", "_pytest", "importlib"}
+    | {"pluggy", "_pytest", "importlib", "waitress"}
 )
 _POLLS, _POLLING_SECONDS = 3, 0.05
 

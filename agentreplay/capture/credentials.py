@@ -6,10 +6,12 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-PLACEHOLDER = "agentreplay-placeholder"
+from agentreplay.capture import signin
+
+PLACEHOLDER = signin.PLACEHOLDER
 
 MODEL_KEYS = dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY"), PLACEHOLDER)
-CLOUD_KEYS = {
+_CLOUD_KEYS = {
     "AWS_ACCESS_KEY_ID": PLACEHOLDER,
     "AWS_SECRET_ACCESS_KEY": PLACEHOLDER,
     "AWS_EC2_METADATA_DISABLED": "true",
@@ -19,6 +21,18 @@ CLOUD_KEYS = {
 }
 # Setting one of these would change how a client signs in, so they are replaced only where they are set.
 _WHERE_SET = ("ANTHROPIC_AUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK", "AWS_SESSION_TOKEN", "OPENROUTER_API_KEY")
+# A client refuses to start without these, and a cassette replays whatever they are.
+_CLOUD_SETTINGS = {"ANTHROPIC_VERTEX_PROJECT_ID": PLACEHOLDER, "CLOUD_ML_REGION": "global"}
+
+
+@contextmanager
+def without_clouds(*, replace: bool = True) -> Iterator[None]:
+    """Cloud clients start and sign their requests with no account, and ask nobody for credentials."""
+    # Foundry's client refuses to have both a resource and a base URL.
+    foundry = {} if "ANTHROPIC_FOUNDRY_BASE_URL" in os.environ else {"ANTHROPIC_FOUNDRY_RESOURCE": PLACEHOLDER}
+    settings = placeholders(_CLOUD_SETTINGS | foundry, replace=False)
+    with placeholders(_CLOUD_KEYS, replace=replace), settings, signin.stand_ins():
+        yield
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 from wrapt.importer import ImportHookFinder, register_post_import_hook
@@ -26,6 +26,16 @@ class Patches:
     def wrap(self, target: Any, name: str, wrapper: Callable[[Any], Any]) -> None:
         """`wrapper` makes the replacement from the original."""
         self.set(target, name, wrapper(getattr(target, name)))
+
+    def wrap_on_top(self, type_: type, name: str, wrapper: Callable[[MethodType], Any]) -> None:
+        """Wraps a method as instances look it up, and so stays above whatever a mock later puts on the class."""
+        look_up: Callable[..., Any] = type_.__getattribute__
+
+        def looking_up(instance: object, attribute: str) -> Any:
+            value = look_up(instance, attribute)
+            return wrapper(value) if attribute == name and isinstance(value, MethodType) else value
+
+        self.set(type_, "__getattribute__", looking_up)
 
     def when_imported(self, module: str, patch: Callable[[ModuleType], None]) -> None:
         register_post_import_hook(lambda loaded: patch(loaded) if self._open else None, module)

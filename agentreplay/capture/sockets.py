@@ -28,7 +28,7 @@ def is_loopback(host: str) -> bool:
 
 class Sockets:
     def __init__(self, board: Switchboard, patches: Patches) -> None:
-        self._board = board
+        self.board = board
         self._servers: WeakSet[socket.socket] = WeakSet()
         self._searched = False
         patches.wrap(socket.socket, "listen", self._noting_server)
@@ -61,7 +61,7 @@ class Sockets:
 
     def _check(self, host: Any, port: Any) -> None:
         host = host.decode() if isinstance(host, bytes) else host or ""
-        if (listener := self._board.active) and port and not is_loopback(host):
+        if (listener := self.board.active) and port and not is_loopback(host):
             listener.connecting(host, port)
 
     def _guarding_lookup(self, lookup: Callable[..., Any]) -> Callable[..., Any]:
@@ -81,7 +81,7 @@ class Sockets:
 
     def _guarding_write(self, peer: Callable[[Any], tuple[str, int]], write: Callable[..., Any]) -> Callable[..., Any]:
         def guarded(stream: Any, data: Any, *arguments: Any, **options: Any) -> Any:
-            if (listener := self._board.active) and (line := _REQUEST_LINE.match(memoryview(data)[:2048].tobytes())):
+            if (listener := self.board.active) and (line := _REQUEST_LINE.match(memoryview(data)[:2048].tobytes())):
                 listener.bypassed(*peer(stream), line[1].decode("latin-1"))
             return write(stream, data, *arguments, **options)
 

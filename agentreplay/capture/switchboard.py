@@ -6,11 +6,11 @@ recorders answer above that point, so a second hook above them `watch`es the cal
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from time import monotonic as _monotonic
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -55,6 +55,12 @@ class Tap:
     def feed(self, chunk: bytes) -> None:
         self._chunks.append(chunk)
 
+    def whole(self, status: int, headers: Iterable[tuple[str, str]], data: bytes, *, decoded: bool = True) -> None:
+        """For a response that has been read already."""
+        self.begin(status, headers, decoded=decoded)
+        self.feed(data)
+        self.end()
+
     def end(self, how: str = "") -> None:
         """Only the first call counts. `how` is as in `Exchange.ended`."""
         if self._ended is None:
@@ -97,7 +103,14 @@ class Tap:
             return b""
 
 
+Follow = Callable[[Any, Tap], object]
+"""Makes a client's response feed a tap."""
+
+
 class Listener(Protocol):
+    def needs_body(self, outgoing: Outgoing) -> bool:
+        """Whether a streamed upload must be read before `route`. Others are left to stream."""
+
     def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
         """An exchange to replay, a tap for a call that goes ahead, or None if it is of no interest. Raises Blocked."""
 
@@ -123,6 +136,8 @@ class Passage:
 class Switchboard:
     def __init__(self) -> None:
         self.listener: Listener | None = None
+        self.relays: set[str] = set()
+        """URL prefixes of our own endpoints, which hand each call to the listener themselves."""
         self._passage: ContextVar[Passage | None] = ContextVar("passage", default=None)
         self._cleared = ContextVar("cleared", default=False)
 
@@ -131,9 +146,29 @@ class Switchboard:
         """None also beneath a call that was let through, so that lower layers do not handle it again."""
         return None if self._cleared.get() else self.listener
 
+    def watching(self, send: Callable[[], Any], describe: Callable[[], Outgoing], follow: Follow) -> Any:
+        """The upper hook: sends the call, and watches it if no hook below has seen it."""
+        if not (listener := self.active):
+            return send()
+        with self._above() as passage:
+            response = send()
+        if not passage.routed and (tap := listener.watch(describe())):
+            follow(response, tap)
+        return response
+
+    async def watching_async(
+        self, send: Callable[[], Awaitable[Any]], describe: Callable[[], Outgoing], follow: Follow
+    ) -> Any:
+        if not (listener := self.active):
+            return await send()
+        with self._above() as passage:
+            response = await send()
+        if not passage.routed and (tap := listener.watch(describe())):
+            follow(response, tap)
+        return response
+
     @contextmanager
-    def above(self) -> Iterator[Passage]:
-        """For the upper hook. If the passage is not `routed` afterwards, the call is the hook's to `watch`."""
+    def _above(self) -> Iterator[Passage]:
         outer, passage = self._passage.get(), Passage()
         token = self._passage.set(passage)
         try:
@@ -146,7 +181,7 @@ class Switchboard:
     def route(self, listener: Listener, outgoing: Outgoing) -> Exchange | Tap | None:
         if passage := self._passage.get():
             passage.routed = True
-        return listener.route(outgoing)
+        return None if outgoing.url.startswith(tuple(self.relays)) else listener.route(outgoing)
 
     @contextmanager
     def going_ahead(self, tap: Tap | None) -> Iterator[None]:
@@ -160,10 +195,3 @@ class Switchboard:
             raise
         finally:
             self._cleared.reset(token)
-
-
-def replayed_headers(response: Response) -> dict[str, str]:
-    """A recorded failure is retried at once."""
-    if response.status < 400:
-        return response.headers
-    return response.headers | {"retry-after-ms": "1"}

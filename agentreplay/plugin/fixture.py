@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 from datetime import timedelta
+from functools import cached_property
 from typing import Literal
 
 from agentreplay.app.settings import ForkSetting, known_rule
@@ -31,6 +32,13 @@ class AgentReplay:
     def __init__(self, run: TestRun) -> None:
         self._run = run
         self.clock = AgentClock(run)
+
+    @cached_property
+    def base_url(self) -> str:
+        """A loopback endpoint for an agent in another process. It starts on first use and ends with the test."""
+        from agentreplay.plugin.endpoint import serving
+
+        return self._run.resources.enter_context(serving(self._run.traffic))
 
     def fork(self, name: str, *, caller: str | None = None, prompt: str | None = None) -> AbstractContextManager[None]:
         """Declare a side request. It must still reuse its parent's prefix.

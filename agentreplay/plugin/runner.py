@@ -47,12 +47,15 @@ class Runner:
         if project.everything and not project.record:
             session.enter_context(credentials.placeholders(credentials.MODEL_KEYS))
             # Cloud credentials serve more than models, so tests that are not replayed get theirs back.
-            session.enter_context(self._collection).enter_context(credentials.placeholders(credentials.CLOUD_KEYS))
+            session.enter_context(self._collection).enter_context(credentials.without_clouds())
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
         """Around the import of a module that has cassettes, which may make its client at once."""
-        with credentials.placeholders({} if self.project.record else credentials.MODEL_KEYS, replace=False):
+        with ExitStack() as stack:
+            if not self.project.record:
+                stack.enter_context(credentials.placeholders(credentials.MODEL_KEYS, replace=False))
+                stack.enter_context(credentials.without_clouds(replace=False))
             yield
 
     def fixture(self) -> AgentReplay:

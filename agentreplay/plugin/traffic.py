@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 from agentreplay import providers
 from agentreplay.app.analysis import Interpreter
 from agentreplay.app.playback import Playback, Take, misfit
-from agentreplay.capture import frames, travel
+from agentreplay.capture import frames, signin, travel
 from agentreplay.capture.clock import Clock
 from agentreplay.capture.sockets import Sockets, is_loopback
 from agentreplay.capture.switchboard import Blocked, Outgoing, Tap, monotonic
@@ -94,6 +94,9 @@ class Traffic(Guard):
             self.answered(request)
             return sent.tap
 
+    def signing_in(self) -> bool:
+        return signin.fetches_credentials(frames.origin(self.project.locations.root).callers)
+
     def read(self, outgoing: Outgoing) -> Request:
         self.redactor.learn_headers(outgoing.headers)
         return as_request(outgoing, self.pieces)
@@ -125,7 +128,7 @@ class Recording(Traffic):
         self._started = monotonic()
 
     def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
-        if is_loopback(address(outgoing.url)[0]) and not is_model_call(outgoing):
+        if not is_model_call(outgoing) and (is_loopback(address(outgoing.url)[0]) or self.signing_in()):
             return None
         with self._lock:
             sent = self.note(self.read(outgoing))
@@ -165,6 +168,9 @@ class Replay(Traffic):
             request = self.read(outgoing)
             if providers.calls_model(request):
                 return self._answer(request)
+            if self.signing_in() and not self.listed(host, port):
+                message = f"a request for credentials to {shown(outgoing.url)} was blocked in replay"
+                raise self.block(CASSETTE_MISSING, message, help="give the client a fixed token in tests")
             if is_loopback(host):
                 return None
             if take := self.playback.for_other(structs.replace(request, url=self.redactor.outgoing(request.url))):

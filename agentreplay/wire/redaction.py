@@ -44,6 +44,7 @@ _SECRET_FIELD = re.compile(
 _WORDS = [word.encode() for word in ("authorization", "cookie", "organi", *(w for ws, _ in _PATTERNS for w in ws))]
 _SECRET_HEADER = re.compile(r"(?i)key|token|secret|auth|cookie|organi[sz]ation|workspace|project")
 _SECRET_VARIABLE = re.compile(r"(?i)key|token|secret|passw|credential")
+_STS_FIELD = re.compile(rb"(<(?:AccessKeyId|SecretAccessKey|SessionToken)>)[^<]+")
 _PLACEHOLDER = re.compile(r"<secret-\d+>")
 
 Span = tuple[int, int]
@@ -93,6 +94,7 @@ class Redactor:
         return text
 
     def data(self, data: bytes) -> bytes:
+        data = _STS_FIELD.sub(rb"\1redacted", data)  # a placeholder's brackets would break the XML
         return str(self.outgoing(data.decode("latin-1"))).encode("latin-1")
 
     def response(self, response: Response) -> Response:

@@ -1,5 +1,5 @@
-"""The HTTP clients that are hooked. Each module has an `install(board, patches)`."""
+"""The HTTP clients that are hooked. Each of these modules has an `install(board, patches)`."""
 
-from agentreplay.capture.clients import httpx
+from agentreplay.capture.clients import aiohttp, http_client, httpx, requests, urllib3
 
-CLIENTS = (httpx,)
+CLIENTS = (aiohttp, http_client, httpx, requests, urllib3)

@@ -8,19 +8,17 @@ from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
+from agentreplay.capture import replaying
 from agentreplay.capture.patches import Patches
-from agentreplay.capture.switchboard import Listener, Outgoing, Switchboard, Tap, replayed_headers
+from agentreplay.capture.switchboard import Listener, Outgoing, Switchboard, Tap
 from agentreplay.wire.exchange import Exchange
 
 _TRANSPORTS = {
     "httpx": ("HTTPTransport", "AsyncHTTPTransport"),
     "httpx2": ("HTTPTransport", "AsyncHTTPTransport"),
-    "anthropic._vendor.httpx_aiohttp.transport": ("AiohttpTransport",),
-    "httpx_aiohttp.transport": ("AiohttpTransport",),
     "httpx_curl_cffi": ("CurlTransport", "AsyncCurlTransport"),
     "pyreqwest.compatibility.httpx": ("SyncHttpxTransport", "HttpxTransport"),
 }
-_PATIENCE = 5  # seconds that replay waits for a cancellation beyond the moment at which it was recorded
 
 
 def install(board: Switchboard, patches: Patches) -> None:
@@ -43,22 +41,15 @@ def install(board: Switchboard, patches: Patches) -> None:
 
 def _watching(board: Switchboard, send: Callable[..., Any]) -> Callable[..., Any]:
     def watched(client: Any, request: Any) -> Any:
-        if not (listener := board.active):
-            return send(client, request)
-        with board.above() as passage:
-            response = send(client, request)
-        return response if passage.routed else _tapped(response, request, listener.watch(_outgoing(request)))
+        return board.watching(partial(send, client, request), partial(_outgoing, request), partial(_tapped, request))
 
     return watched
 
 
 def _watching_async(board: Switchboard, send: Callable[..., Any]) -> Callable[..., Any]:
     async def watched(client: Any, request: Any) -> Any:
-        if not (listener := board.active):
-            return await send(client, request)
-        with board.above() as passage:
-            response = await send(client, request)
-        return response if passage.routed else _tapped(response, request, listener.watch(_outgoing(request)))
+        describe, follow = partial(_outgoing, request), partial(_tapped, request)
+        return await board.watching_async(partial(send, client, request), describe, follow)
 
     return watched
 
@@ -67,13 +58,13 @@ def _routing(board: Switchboard, handle: Callable[..., Any]) -> Callable[..., An
     def routed(transport: Any, request: Any) -> Any:
         if not (listener := board.active) or _mocked_below(transport, "handle_request"):
             return handle(transport, request)
-        if _may_be_a_prompt(request):
+        if listener.needs_body(_outgoing(request)):
             request.read()
         decision = board.route(listener, _outgoing(request))
         if isinstance(decision, Exchange):
             return _replayed(decision, request, listener)
         with board.going_ahead(decision):
-            return _tapped(handle(transport, request), request, decision)
+            return _tapped(request, handle(transport, request), decision)
 
     return routed
 
@@ -82,15 +73,15 @@ def _routing_async(board: Switchboard, handle: Callable[..., Any]) -> Callable[.
     async def routed(transport: Any, request: Any) -> Any:
         if not (listener := board.active) or _mocked_below(transport, "handle_async_request"):
             return await handle(transport, request)
-        if _may_be_a_prompt(request):
+        if listener.needs_body(_outgoing(request)):
             await request.aread()
         decision = board.route(listener, _outgoing(request))
         if isinstance(decision, Exchange):
-            if decision.response is None and decision.ended == "cancelled":
-                await _await_cancellation(decision)
+            if decision.response is None:
+                await replaying.await_cancellation(decision)
             return _replayed(decision, request, listener)
         with board.going_ahead(decision):
-            return _tapped(await handle(transport, request), request, decision)
+            return _tapped(request, await handle(transport, request), decision)
 
     return routed
 
@@ -101,11 +92,6 @@ def _mocked_below(transport: Any, method: str) -> bool:
     return code is not None and "httpcore" not in code.co_filename
 
 
-def _may_be_a_prompt(request: Any) -> bool:
-    """Other streamed uploads are left to stream."""
-    return request.method == "POST" and "json" in request.headers.get("content-type", "")
-
-
 def _outgoing(request: Any) -> Outgoing:
     return Outgoing(request.method, str(request.url), request.headers.multi_items(), getattr(request, "_content", b""))
 
@@ -114,38 +100,24 @@ def _library(request: Any) -> Any:
     return sys.modules[type(request).__module__.partition(".")[0]]
 
 
-def _tapped(response: Any, request: Any, tap: Tap | None) -> Any:
+def _tapped(request: Any, response: Any, tap: Tap | None) -> Any:
     if tap is None:
         return response
-    tap.begin(response.status_code, response.headers.multi_items(), decoded=response.is_closed)
     if response.is_closed:
-        tap.feed(response.content)
-        tap.end()
+        tap.whole(response.status_code, response.headers.multi_items(), response.content)
     else:
+        tap.begin(response.status_code, response.headers.multi_items())
         response.stream = _stream_type(_library(request), _TappedStream)(response.stream, tap)
     return response
 
 
 def _replayed(exchange: Exchange, request: Any, listener: Listener) -> Any:
     httpx = _library(request)
-    if exchange.response is None:
-        raise _failure(exchange, httpx, listener)
-    stream = _stream_type(httpx, _ReplayedStream)(exchange, partial(_failure, exchange, httpx, listener))
-    return httpx.Response(exchange.response.status, headers=replayed_headers(exchange.response), stream=stream)
-
-
-def _failure(exchange: Exchange, httpx: Any, listener: Listener) -> BaseException:
-    if exchange.ended not in ("timeout", "dropped"):
-        return listener.refuse(f"the code waits for a response that was {exchange.ended} early when it was recorded")
-    error: BaseException = (httpx.ReadTimeout if exchange.ended == "timeout" else httpx.ReadError)("as recorded")
-    return error
-
-
-async def _await_cancellation(exchange: Exchange) -> None:
-    import anyio
-
-    with anyio.move_on_after(exchange.latency + _PATIENCE):
-        await anyio.Event().wait()
+    failure = partial(replaying.failure, exchange, listener, httpx.ReadTimeout, httpx.ReadError)
+    if (recorded := exchange.response) is None:
+        raise failure()
+    stream = _stream_type(httpx, _ReplayedStream)(exchange, failure)
+    return httpx.Response(recorded.status, headers=replaying.replayed_headers(recorded), stream=stream)
 
 
 @cache
@@ -167,9 +139,8 @@ class _ReplayedStream:
     async def __aiter__(self) -> AsyncIterator[bytes]:
         assert self._exchange.response
         yield b"".join(self._exchange.response.chunks())
-        if self._exchange.ended == "cancelled":
-            await _await_cancellation(self._exchange)
         if self._exchange.ended:
+            await replaying.await_cancellation(self._exchange)
             raise self._failure()
 
 
