@@ -67,12 +67,7 @@ def test_the_healthy_agent_reaches_its_ceiling_with_no_finding(replay, monkeypat
     assert [run["hit_rate"] for run in result.runs] == [run["ceiling"] for run in result.runs]
 
 
-AT_FORKS_TOO = pytest.mark.xfail(reason="a break that also hits a fork is reported again, as cold-fork", strict=True)
-
-
-@pytest.mark.parametrize(
-    "mistake", [pytest.param(name, marks=[AT_FORKS_TOO] if name in BREAK_EVERY_REQUEST else []) for name in RULES]
-)
+@pytest.mark.parametrize("mistake", RULES)
 def test_each_mistake_fails_with_exactly_its_rule(replay, mistake):
     result = replay(mistake=mistake)
 

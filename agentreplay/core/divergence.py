@@ -37,6 +37,10 @@ class Divergence(Struct, frozen=True, kw_only=True):
     thinking_only: bool = False
     """Only thinking is gone, on a model whose server drops it anyway."""
 
+    @property
+    def breaks(self) -> bool:
+        return not (self.transient or self.thinking_only)
+
 
 def diverge(before: Prompt, after: Prompt) -> Divergence | None:
     """None if `after` starts with all of `before`."""
@@ -104,17 +108,24 @@ def compare_lists(old: list[Prefix], new: list[Prefix], *, open_ended: bool) -> 
     if Counter(old_blocks) == Counter(new_blocks[: len(old)] if open_ended else new_blocks):
         return new[0], "moved", Change(path=new[0].path, excerpt=_order(old_blocks, new_blocks), volatility="order")
 
-    def present(block: Block, others: list[Block]) -> bool:
-        return any(other.name == block.name for other in others) if block.kind is Kind.TOOL else block in others
-
-    kept, known = bool(old) and present(old_blocks[0], new_blocks), bool(new) and present(new_blocks[0], old_blocks)
-    if old and not kept and (known or not new or old_blocks[0].kind is Kind.TOOL):
+    if _has_extra(old_blocks, new_blocks):
         return old[0], "was removed", Change(path=old[0].path, excerpt=[f"- {_clip(old_blocks[0].content)}"])
-    if new and not known and (kept or not old):
+    if _has_extra(new_blocks, old_blocks):
         return new[0], "was added", Change(path=new[0].path, excerpt=[f"+ {_clip(new_blocks[0].content)}"])
     if old_blocks[0].name != new_blocks[0].name and old_blocks[0].kind is Kind.TOOL:
         return new[0], "moved", Change(path=new[0].path, excerpt=_order(old_blocks, new_blocks))
     return new[0], "changed", compare(old_blocks[0], new_blocks[0], new[0].path)
+
+
+def _has_extra(blocks: list[Block], others: list[Block]) -> bool:
+    """The first of `blocks` is one that the others lack, and not a version of their first."""
+    if not blocks or not others:
+        return bool(blocks)
+    if blocks[0].kind is Kind.TOOL:
+        return all(other.name != blocks[0].name for other in others)
+    if blocks[1:2] == others[1:2]:  # they go on in step
+        return False
+    return blocks[1:2] == others[:1] or (len(others) > 1 and others[0] in blocks and blocks[0] not in others)
 
 
 def _order(old: list[Block], new: list[Block]) -> list[str]:

@@ -9,11 +9,11 @@ from typing import Literal
 
 from agentreplay.core.call import Allowance
 from agentreplay.core.lineage import Step
-from agentreplay.core.rules import CHECKS, RULES
+from agentreplay.core.rules import CHECKS, RULES, gates
 from agentreplay.core.rules.layering import MISPLACED_LAYER
 from agentreplay.core.rules.unchecked import UNUSED_DECLARATION
 from agentreplay.core.trace import Trace
-from agentreplay.core.verdict import Finding, RequestResult, Run, Severity, Tokens
+from agentreplay.core.verdict import SEVERITIES, Finding, RequestResult, Run, Severity, Tokens
 
 Levels = Mapping[str, Severity | Literal["off"]]
 
@@ -41,7 +41,8 @@ def relevel(findings: Iterable[Finding], levels: Levels) -> list[Finding]:
             if finding.severity == RULES[finding.rule].level:
                 finding.severity = level
             kept.append(finding)
-    return sorted(kept, key=lambda f: (("error", "warning", "note").index(f.severity), f.request or 0))
+    # A low hit rate is a symptom, so it comes after its causes.
+    return sorted(kept, key=lambda f: (SEVERITIES.index(f.severity), RULES[f.rule] in gates.RULES, f.request or 0))
 
 
 def _allowed(hits: list[Finding], allowances: Sequence[Allowance]) -> Iterator[Finding]:

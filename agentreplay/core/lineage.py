@@ -130,8 +130,11 @@ class Lineage:
             return paused
         if not answer:
             return None
-        said = anchors(prefix.block for prefix in answer)
-        extended = self._ending_at.get(answer[0].parent, [])[-_CANDIDATES:]
+        blocks = [prefix.block for prefix in answer]
+        calls = [block for block in blocks if block.kind is Kind.CALL]
+        said = anchors(calls or blocks)  # words repeat; ids do not
+        ends = map(self._ending_at.get, [*reversed(answer), answer[0].parent])  # a paused turn ends inside its answer
+        extended = next(filter(None, ends), list[Step]())[-_CANDIDATES:]
         if sure := [step for step in extended if not set(said).isdisjoint(anchors(step.call.reply.blocks))]:
             return _likeliest(prompt, sure)
 
@@ -143,9 +146,9 @@ class Lineage:
             step
             for anchor in said
             for step in self._answered_with.get(anchor, [])[-_CANDIDATES:]
-            if len(anchor) >= _DISTINCT or _asked(step, asked)
+            if _distinct(anchor, answer) or _asked(step, asked)
         ]
-        return _likeliest(prompt, answerers) or _likeliest(prompt, extended) or self._by_history(prompt, answer)
+        return _likeliest(prompt, answerers) or _likeliest(prompt, extended) or self._by_history(prompt, answer, said)
 
     def _paused(self, prompt: Prompt) -> Step | None:
         """The request whose unfinished answer is sent back for the model to go on with."""
@@ -159,23 +162,30 @@ class Lineage:
                 break
         return None
 
-    def _by_history(self, prompt: Prompt, answer: list[Prefix]) -> Step | None:
-        """The newest answer is not recognised, so look at what came before it."""
+    def _by_history(self, prompt: Prompt, answer: list[Prefix], said: list[str]) -> Step | None:
+        """The newest answer is not on record as a reply, so look at who else sent it, or what came before it."""
         asked = answer[0].parent.block
-        for prefix in prompt.history.backwards():
-            distinct = len(prefix.block.anchor) >= _DISTINCT or prefix.block.kind is Kind.CALL
-            carriers = self._carrying.get(prefix.block.anchor, [])[-_CANDIDATES:]
+        if said and _distinct(said[-1], answer):
+            carriers = self._carrying.get(said[-1], [])[-_CANDIDATES:]
+            if sibling := _likeliest(prompt, [step for step in carriers if step.parent and not _asked(step, asked)]):
+                return sibling.parent
+        for prefix in answer[0].parent.backwards():
+            anchor = prefix.block.anchor
             # What a first request carries may be worked examples, which unrelated requests share too.
-            carrier = _likeliest(
-                prompt, [step for step in carriers if (step.parent and distinct) or _asked(step, asked)]
-            )
-            if carrier and prefix.depth >= answer[0].depth:
-                return carrier.parent  # it carried this very answer, so it is a sibling
-            if found := carrier or _likeliest(prompt, self._ending_at.get(prefix, [])[-_CANDIDATES:]):
+            carriers = [
+                step
+                for step in self._carrying.get(anchor, [])[-_CANDIDATES:]
+                if (step.parent and _distinct(anchor, [prefix])) or _asked(step, asked)
+            ]
+            if found := _likeliest(prompt, carriers or self._ending_at.get(prefix, [])[-_CANDIDATES:]):
                 return found
         # With no reply on record, a reworded first message shows only in how alike the two are.
         openers = (step for step in self._unanswered_openers[-_CANDIDATES:] if not step.children)
         return _likeliest(prompt, [step for step in openers if _opens_alike(step, prompt, answer)])
+
+
+def _distinct(anchor: str, turn: list[Prefix]) -> bool:
+    return len(anchor) >= _DISTINCT or any(prefix.block.kind is Kind.CALL for prefix in turn)
 
 
 def _asked(step: Step, block: Block) -> bool:

@@ -12,7 +12,7 @@ from itertools import takewhile
 from msgspec import Struct
 
 from agentreplay.core.call import Call
-from agentreplay.core.prompt import Prefix, Prompt
+from agentreplay.core.prompt import Model, Prefix, Prompt
 
 _FLOAT_NOISE = 1e-5  # seconds
 
@@ -63,6 +63,7 @@ def _size(prompt: Prompt, prefix: Prefix, total: int, hit: Prefix | None, read: 
 class Cache:
     def __init__(self) -> None:
         self._entries: dict[Hashable, Entry] = {}
+        self._scales: dict[Model, float] = {}  # how the last recorded total stood to its estimate
         self._now = 0.0
 
     def send(self, call: Call) -> Outcome:
@@ -77,7 +78,9 @@ class Cache:
         added = prompt.estimated_total - (prompt.estimate(hit) if hit else 0)
         if measured is not None and measured < known + (added - 100) / 10:
             measured = None  # a total that does not grow with its prompt is a mock's
-        total = known + round(added) if measured is None else measured
+        if measured is not None:
+            self._scales[prompt.model] = min(measured / prompt.estimated_total, 4)
+        total = known + round(added * self._scales.get(prompt.model, 1)) if measured is None else measured
         read = min(known, total)
         if entry:
             entry.used = self._now

@@ -55,6 +55,15 @@ class Trace:
             self._layers[key] = find_layers(prompt, self._specs)
         return self._layers[key]
 
+    def recurs_in_turns(self, divergence: Divergence) -> bool:
+        """A time or an order that breaks the turns breaks their forks too, which is no fault of the forks."""
+        return (divergence.tier, divergence.change.volatility) in self._volatile_in_turns
+
+    @cached_property
+    def _volatile_in_turns(self) -> set[tuple[Tier, str | None]]:
+        in_turns = (found for step, found in self.divergences.items() if step.role == "turn" and found.breaks)
+        return {(found.tier, found.change.volatility) for found in in_turns if found.change.volatility}
+
     def lost_by(self, step: Step, divergence: Divergence) -> int:
         """Tokens of its parent's that a diverging request would have read had it extended them."""
         assert step.parent

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 Role = Literal["turn", "fork", "compaction", "retry", "prewarm", "failed"]
 Mode = Literal["replayed", "recorded", "watched", "file"]
 
@@ -42,8 +43,9 @@ class Finding(Struct, kw_only=True):
     @property
     def cause(self) -> tuple[object, ...]:
         """Equal for the findings of different runs that one edit brought about."""
-        changed = () if self.rule in _VARYING else tuple(line for line in self.excerpt if line[0] != " ")
-        return self.rule, self.severity, self.message, self.path, self.line, tuple(self.clock_reads), changed
+        place = None if self.rule == "unstable-order" else (self.path, self.line)
+        changed = () if self.rule in _VARYING else (line for line in self.excerpt if line[0] != " ")
+        return self.rule, self.severity, self.message, place, *self.clock_reads, *changed
 
 
 _VARYING = {"timestamp-leak", "unstable-value", "unstable-order"}  # their excerpts differ by nature
@@ -177,7 +179,7 @@ class Verdict(Struct, kw_only=True):
         for run in self.runs:
             for finding in run.findings:
                 grouped.setdefault(finding.cause, []).append((run, finding))
-        return sorted(grouped.values(), key=lambda group: ("error", "warning", "note").index(group[0][1].severity))
+        return sorted(grouped.values(), key=lambda group: SEVERITIES.index(group[0][1].severity))
 
 
 def percent(rate: float | None) -> str:

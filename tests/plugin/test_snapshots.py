@@ -54,7 +54,7 @@ def test_syrupy_never_takes_our_snapshots_for_unused(project):
     assert project.pytest().ret == 0
     project.edit("test_agent.py", 'Agent().run("another task")', "assert False")
     for arguments in (("--snapshot-update",), ("--agent-replay", "--snapshot-update", "-k", "own or one")):
-        assert " unused" not in project.pytest(*arguments).stdout.str()
+        assert " unused" not in project.pytest("--agent-replay-probe=never", *arguments).stdout.str()
     assert project.files("*.prompt") == snapshots
 
 

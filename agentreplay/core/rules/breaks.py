@@ -108,12 +108,17 @@ def check(trace: Trace) -> Iterator[Finding]:
         elif divergence.thinking_only:
             message = f"{step.prompt.model.name} drops earlier thinking at each user turn"
             yield THINKING_DROPPED.finding(message, step, lost_tokens=trace.lost_by(step, divergence))
-        elif step.role == "turn":
-            yield from _judge(trace, parent, step, divergence, summaries.pop(step.root, None))
+        elif step.role == "turn" or trace.recurs_in_turns(divergence):
+            yield from _judge(trace, parent, step, divergence, summaries.get(step.root))
         if step.role == "compaction" or (not trace.declarable and not divergence and asks_for_summary(step)):
             summaries[step.root] = step
-        elif step.role == "turn" and not trace.declarable:
-            summaries.pop(step.root, None)  # a user who asks for a summary in passing excuses nothing later
+        elif step.role == "turn" and step.root in summaries and _spends(summaries[step.root], divergence):
+            del summaries[step.root]
+
+
+def _spends(summary: Step, divergence: Divergence | None) -> bool:
+    """A compaction may finish in the background, but a user who asks for a summary in passing excuses nothing later."""
+    return summary.role != "compaction" or (divergence is not None and divergence.breaks)
 
 
 def _judge(trace: Trace, parent: Step, step: Step, divergence: Divergence, summary: Step | None) -> Iterator[Finding]:
@@ -146,7 +151,7 @@ def _judge(trace: Trace, parent: Step, step: Step, divergence: Divergence, summa
         change,
         lost_tokens=trace.lost_by(step, divergence),
         clock_reads=list(step.call.clock_reads) if rule is unstable.TIMESTAMP_LEAK else [],
-        notes=["model, tools and system must survive a compaction"] if step.restarts or summary else [],
+        notes=["model, tools and system must survive a compaction"] if step.role == "turn" and summary else [],
     )
 
 

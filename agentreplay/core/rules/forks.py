@@ -63,7 +63,9 @@ def check(trace: Trace) -> Iterator[Finding]:
 
 def _check_fork(trace: Trace, step: Step) -> Iterator[Finding]:
     divergence = trace.divergences.get(step)
-    if divergence and not (divergence.transient or divergence.thinking_only):
+    if divergence and divergence.breaks:
+        if trace.recurs_in_turns(divergence):
+            return
         name = f"{step.role} `{step.call.fork.name}`" if step.call.fork else "a side request"
         message = f"{name} does not reuse its parent's prefix: {divergence.subject} {divergence.verb}"
         if trace.expired(step, divergence):

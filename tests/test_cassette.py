@@ -1,0 +1,126 @@
+"""The cassette format and its redaction, on plain values."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agentreplay.cassette import format as cassettes
+from agentreplay.core.errors import InputError
+from agentreplay.wire.body import Pieces
+from agentreplay.wire.exchange import Exchange, Request, Response
+from agentreplay.wire.redaction import Redactor
+from tests.core.requests import MARK, body, history, sent
+
+quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)
+
+keys = st.sampled_from(["a", "b", "delta", "id", "items", "$lines", "$$lines", "$text", "$each", "$from", "$ref"])
+texts = st.sampled_from(["", "a", "\ud83d", "\r\n\t\u2028", "line\n" * 50, "x" * 300]) | st.text('ab\n"\\é', max_size=5)
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.just(10**40) | st.floats(allow_nan=False) | texts,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+def stored(exchanges, redactor=None):
+    cassette = cassettes.Cassette("test", datetime(2027, 1, 2, tzinfo=UTC), exchanges)
+    return cassettes.dumps(cassette, redactor or Redactor()).encode(errors="backslashreplace")
+
+
+def loaded(data):
+    return cassettes.from_document(json.loads(data), "cassette", Pieces()).exchanges
+
+
+@quick
+@given(st.lists(values, min_size=1, max_size=5), st.data())
+def test_any_exchanges_come_back_as_they_went_in(pool, data):
+    some = st.sampled_from(pool)
+    events = st.lists(st.fixed_dictionaries({"data": st.fixed_dictionaries({"delta": texts, "b": some})}), max_size=5)
+    responses = st.builds(Response, st.just(200), json=st.lists(some, max_size=2)) | st.builds(
+        Response, st.just(200), events=events
+    )
+    responses |= st.builds(Response, st.just(404), data=st.binary(max_size=5))
+    bodies = st.fixed_dictionaries({"system": some, "messages": st.lists(some, max_size=6) | some})
+    exchanges = [
+        Exchange(
+            request=Request("POST", "u", {}, Pieces().cut(json.dumps(value, separators=(",", ":")).encode())),
+            response=response,
+        )
+        for value, response in data.draw(st.lists(st.tuples(bodies, responses), min_size=1, max_size=4))
+    ]
+    again = loaded(stored(exchanges))
+    assert [repr((e.request.body.parsed(), e.response)) for e in again] == [
+        repr((e.request.body.parsed(), e.response)) for e in exchanges
+    ]
+
+
+def moving_marker(messages):
+    messages[-1]["content"][-1] |= MARK
+    return messages
+
+
+@pytest.mark.parametrize("change", [list, moving_marker, lambda messages: [{"n": len(messages)}, *messages[1:]]])
+def test_a_cassette_grows_with_the_conversation_and_not_with_its_square(change):
+    small, large = (len(stored([sent(body(change(history(n)))) for n in range(count)])) for count in (10, 40))
+    assert large < 4.2 * small
+
+
+def test_one_edited_word_is_one_line_of_diff():
+    before, after = (
+        stored([sent(body(history(n), system=f"{word}\n" + "Be careful.\n" * 50)) for n in range(3)])
+        for word in ("One", "Two")
+    )
+    assert set(after.splitlines()) ^ set(before.splitlines()) == {b'"One",', b'"Two",'}
+
+
+def test_nesting_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="nested more than"):
+        Pieces().cut(b'{"messages":' + b"[" * 100_000 + b"]" * 100_000 + b"}")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("use sk-ant-api03-abcDEF123 now", "use <secret-1> now"),
+        ("Authorization: Bearer abc.def-12345", "Authorization: Bearer <secret-1>"),
+        ("postgres://app:hunter2@db/x", "postgres://app:<secret-1>@db/x"),
+        ("https://a.invalid/?v=1&api_key=abc&sig=def", "https://a.invalid/?v=1&api_key=<secret-1>&sig=<secret-2>"),
+        ("DB_PASSWORD=c0rrect-horse-battery", "DB_PASSWORD=<secret-1>"),
+        ("AKIAIOSFODNN7EXAMPLE twice AKIAIOSFODNN7EXAMPLE", "<secret-1> twice <secret-1>"),
+        (
+            {"authorization_token": "plain words", "max_tokens": 5},
+            {"authorization_token": "<secret-1>", "max_tokens": 5},
+        ),
+        ({"accessToken": "abcdefgh", "password": "x"}, {"accessToken": "<secret-1>", "password": "<secret-2>"}),
+    ],
+)
+def test_secrets_are_replaced(before, after):
+    assert json.loads(Redactor().piece(json.dumps(before).encode())) == after
+    assert Redactor().outgoing(after) == after
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "the task-runner-with-a-long-name-2 and the bearer of news",
+        "token = tokenizer.encode_v2(text)\npassword: str\napi_key = os.environ['KEY']",
+        "sorted(items, key=len)",
+        {"password": {"type": "string"}, "signature": "abc123def456ghi789", "next_page_token": "abc123def456"},
+    ],
+)
+def test_code_and_prose_are_left_alone(value):
+    assert Redactor().outgoing(value) == value
+
+
+def test_a_secret_is_found_across_the_pieces_of_a_stream():
+    redactor = Redactor()
+    redactor.learn_headers([("X-Api-Key", "opaque-value")])
+    pieces = ["Use sk-an", "t-api03-", "abc123 or opaq", 'ue-value {"pass', 'word": "two words"}']
+    response = redactor.response(Response(200, events=[{"data": {"delta": {"text": piece}}} for piece in pieces]))
+    assert (
+        "".join(event["data"]["delta"]["text"] for event in response.events)
+        == 'Use <secret-2> or <secret-3> {"password": "<secret-1>"}'
+    )
