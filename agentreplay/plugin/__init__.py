@@ -74,8 +74,13 @@ def agent_replay(request: pytest.FixtureRequest) -> AgentReplay:
 
 def _engage(config: pytest.Config, options: Any) -> Any:
     if not config.pluginmanager.has_plugin("agentreplay-runner"):
-        from agentreplay.plugin.startup import start
-
+        # pytest would rewrite our asserts, which means compiling every module anew wherever bytecode is not written.
+        finders: list[Any] = sys.meta_path[:]
+        sys.meta_path[:] = [finder for finder in finders if finder is not config.pluginmanager.rewrite_hook]
+        try:
+            from agentreplay.plugin.startup import start
+        finally:
+            sys.meta_path[:] = finders
         start(config, options)
     return config.pluginmanager.get_plugin("agentreplay-runner")
 

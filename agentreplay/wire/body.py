@@ -28,7 +28,7 @@ class Body(msgspec.Struct, frozen=True):
 
     def get(self, name: str, default: Any = None) -> Any:
         """A field's parsed value; `default` if it is absent or null."""
-        value = jsontext.loads(self.raw(name))
+        value = jsontext.loads(self.raw(name)) if name in self.fields else None
         return default if value is None else value
 
     def raw(self, name: str) -> bytes:
@@ -48,6 +48,7 @@ class Pieces(dict[bytes, bytes]):
 
     def __init__(self, clean: Callable[[bytes], bytes] = bytes) -> None:
         self._clean = clean
+        self._last_history: tuple[bytes, list[bytes]] = b"[", []
 
     def __missing__(self, piece: bytes) -> bytes:
         cleaned = self[piece] = self._clean(piece)
@@ -84,8 +85,17 @@ class Pieces(dict[bytes, bytes]):
 
     def _cut_field(self, name: str, raw: msgspec.Raw) -> bytes | list[bytes]:
         if name in HISTORY_FIELDS and memoryview(raw)[0] == ord("["):
-            return list(map(self.__getitem__, map(bytes, _cut_list(raw))))
+            return self._cut_history(bytes(raw))
         return self._field(name, bytes(raw))
+
+    def _cut_history(self, data: bytes) -> list[bytes]:
+        """Most often it starts like the last one, up to the message that held the marker, and only the rest is cut."""
+        start, kept = self._last_history if data.startswith(self._last_history[0]) else (b"[", [])
+        rest = list(map(bytes, _cut_list(b"[" + data[len(start) :])))
+        pieces = kept + list(map(self.__getitem__, rest))
+        if rest:
+            self._last_history = data[: data.rindex(rest[-1], 0, -1)], pieces[:-1]
+        return pieces
 
     def _field(self, name: str, piece: bytes) -> bytes:
         if len(piece) > 4096 or not piece.startswith(b'"'):

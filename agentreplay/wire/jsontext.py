@@ -25,7 +25,8 @@ def loads(data: bytes | str, **options: Any) -> Any:
         value = json.loads(data, **options)
     except RecursionError:
         raise too_deep() from None
-    if len(data) > 2 * MAX_DEPTH:
+    brackets = data.count("[") + data.count("{") if isinstance(data, str) else data.count(b"[") + data.count(b"{")
+    if brackets > MAX_DEPTH:
         check_depth(value)
     return value
 
