@@ -10,15 +10,12 @@ from agentreplay.capture import signin
 
 PLACEHOLDER = signin.PLACEHOLDER
 
-MODEL_KEYS = dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY"), PLACEHOLDER)
-_CLOUD_KEYS = {
-    "AWS_ACCESS_KEY_ID": PLACEHOLDER,
-    "AWS_SECRET_ACCESS_KEY": PLACEHOLDER,
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "ANTHROPIC_FOUNDRY_API_KEY": PLACEHOLDER,
-    "AZURE_OPENAI_API_KEY": PLACEHOLDER,
-    "GEMINI_API_KEY": PLACEHOLDER,
-}
+MODEL_KEYS = dict.fromkeys(
+    ("ANTHROPIC_API_KEY", "ANTHROPIC_FOUNDRY_API_KEY", "AZURE_OPENAI_API_KEY", "GEMINI_API_KEY", "OPENAI_API_KEY"),
+    PLACEHOLDER,
+)
+# For child processes and other clients that the stand-ins do not reach.
+AWS_KEYS = {"AWS_ACCESS_KEY_ID": PLACEHOLDER, "AWS_SECRET_ACCESS_KEY": PLACEHOLDER, "AWS_EC2_METADATA_DISABLED": "true"}
 # Setting one of these would change how a client signs in, so they are replaced only where they are set.
 _WHERE_SET = ("ANTHROPIC_AUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK", "AWS_SESSION_TOKEN", "OPENROUTER_API_KEY")
 # A client refuses to start without these, and a cassette replays whatever they are.
@@ -26,12 +23,11 @@ _CLOUD_SETTINGS = {"ANTHROPIC_VERTEX_PROJECT_ID": PLACEHOLDER, "CLOUD_ML_REGION"
 
 
 @contextmanager
-def without_clouds(*, replace: bool = True) -> Iterator[None]:
+def without_clouds() -> Iterator[None]:
     """Cloud clients start and sign their requests with no account, and ask nobody for credentials."""
     # Foundry's client refuses to have both a resource and a base URL.
     foundry = {} if "ANTHROPIC_FOUNDRY_BASE_URL" in os.environ else {"ANTHROPIC_FOUNDRY_RESOURCE": PLACEHOLDER}
-    settings = placeholders(_CLOUD_SETTINGS | foundry, replace=False)
-    with placeholders(_CLOUD_KEYS, replace=replace), settings, signin.stand_ins():
+    with placeholders(_CLOUD_SETTINGS | foundry, replace=False), signin.stand_ins():
         yield
 
 
@@ -46,6 +42,8 @@ def placeholders(keys: Mapping[str, str], *, replace: bool = True) -> Iterator[N
         yield
     finally:
         for name, value in ambient.items():
+            if os.environ.get(name) != keys[name]:  # the suite has set its own
+                continue
             if value is None:
                 os.environ.pop(name, None)
             else:

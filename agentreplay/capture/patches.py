@@ -27,13 +27,15 @@ class Patches:
         """`wrapper` makes the replacement from the original."""
         self.set(target, name, wrapper(getattr(target, name)))
 
-    def wrap_on_top(self, type_: type, name: str, wrapper: Callable[[MethodType], Any]) -> None:
+    def wrap_on_top(self, type_: type, name: str, wrapper: Callable[[Any], Any]) -> None:
         """Wraps a method as instances look it up, and so stays above whatever a mock later puts on the class."""
         look_up: Callable[..., Any] = type_.__getattribute__
 
         def looking_up(instance: object, attribute: str) -> Any:
             value = look_up(instance, attribute)
-            return wrapper(value) if attribute == name and isinstance(value, MethodType) else value
+            if attribute == name and isinstance(value, MethodType):
+                return MethodType(wrapper(value.__func__), value.__self__)
+            return value
 
         self.set(type_, "__getattribute__", looking_up)
 

@@ -6,6 +6,7 @@ client signs in for real.
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -117,7 +118,8 @@ def _google_default(default: Callable[..., Any]) -> Callable[..., Any]:
             real.refresh(request)
             return real.token, real.expiry
 
-        return import_module("google.oauth2.credentials").Credentials(None, refresh_handler=sign_in), PLACEHOLDER
+        credentials = import_module("google.oauth2.credentials").Credentials(None, refresh_handler=sign_in)
+        return credentials, os.environ.get("GOOGLE_CLOUD_PROJECT", PLACEHOLDER)
 
     return deferred
 

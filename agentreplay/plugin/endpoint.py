@@ -106,7 +106,7 @@ class _Relay:
         try:
             with self._traffic.sockets.board.going_ahead(tap):
                 response = client.send(request, stream=True)
-        except httpx2.TransportError:
+        except httpx2.RequestError:
             yield from _replayed(begin, tap.settle())
             return
         tap.begin(response.status_code, response.headers.multi_items(), decoded=True)
@@ -116,7 +116,7 @@ class _Relay:
                 for chunk in response.iter_bytes():
                     tap.feed(chunk)
                     yield chunk
-        except httpx2.TransportError as error:
+        except httpx2.RequestError as error:
             raise ConnectionResetError from error  # on which waitress hangs up, as the upstream did
 
 

@@ -66,8 +66,9 @@ class TestRun:
         if isinstance(traffic, Replay):
             self._load(traffic)
             # While others are being recorded, a client made here may be theirs too, so real keys stay.
-            self.resources.enter_context(credentials.placeholders(credentials.MODEL_KEYS, replace=not project.record))
-            self.resources.enter_context(credentials.without_clouds(replace=not project.record))
+            keys = credentials.MODEL_KEYS | credentials.AWS_KEYS
+            self.resources.enter_context(credentials.placeholders(keys, replace=not project.record))
+            self.resources.enter_context(credentials.without_clouds())
         elif isinstance(traffic, Recording):
             traffic.begin()
         elif not project.everything:

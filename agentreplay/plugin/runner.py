@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from agentreplay.capture import credentials
+from agentreplay.capture import credentials, signin
 from agentreplay.capture.clients import CLIENTS
 from agentreplay.capture.patches import Patches
 from agentreplay.capture.sockets import Sockets
@@ -47,7 +47,7 @@ class Runner:
         if project.everything and not project.record:
             session.enter_context(credentials.placeholders(credentials.MODEL_KEYS))
             # Cloud credentials serve more than models, so tests that are not replayed get theirs back.
-            session.enter_context(self._collection).enter_context(credentials.without_clouds())
+            session.enter_context(self._collection).enter_context(signin.stand_ins())
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
@@ -55,7 +55,7 @@ class Runner:
         with ExitStack() as stack:
             if not self.project.record:
                 stack.enter_context(credentials.placeholders(credentials.MODEL_KEYS, replace=False))
-                stack.enter_context(credentials.without_clouds(replace=False))
+                stack.enter_context(credentials.without_clouds())
             yield
 
     def fixture(self) -> AgentReplay:

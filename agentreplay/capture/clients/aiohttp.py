@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import partial
-from types import MethodType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from msgspec import structs
@@ -26,9 +26,9 @@ def install(board: Switchboard, patches: Patches) -> None:
     patches.when_imported("aiohttp", hook)
 
 
-def _watching(board: Switchboard, send: MethodType) -> Callable[..., Any]:
+def _watching(board: Switchboard, send: Callable[..., Any]) -> Callable[..., Any]:
     async def watched(*arguments: Any, **options: Any) -> Any:
-        describe = partial(_outgoing, send.__self__, *arguments, **options)
+        describe = partial(_outgoing, *arguments, **options)
         return await board.watching_async(partial(send, *arguments, **options), describe, _tapped)
 
     return watched

@@ -10,7 +10,7 @@ from typing import Any
 from agentreplay.capture import replaying
 from agentreplay.capture.clients import blocking
 from agentreplay.capture.patches import Patches
-from agentreplay.capture.switchboard import Listener, Switchboard
+from agentreplay.capture.switchboard import Listener, Outgoing, Switchboard
 from agentreplay.wire.exchange import Exchange
 
 _DECISION = "_agentreplay_decision"  # kept on the connection from its request until its response
@@ -32,7 +32,7 @@ def install(board: Switchboard, patches: Patches) -> None:
 
 def _watching(board: Switchboard, getresponse: Callable[..., Any]) -> Callable[..., Any]:
     def watched(stub: Any, *arguments: Any, **options: Any) -> Any:
-        def describe() -> Any:
+        def describe() -> Outgoing:
             sent = stub._vcr_request
             return blocking.describe(sent.method, sent.uri, sent.body_bytes, sent.headers)
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from types import MethodType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from agentreplay.capture.clients import blocking
 from agentreplay.capture.patches import Patches
-from agentreplay.capture.switchboard import Switchboard, Tap
+from agentreplay.capture.switchboard import Outgoing, Switchboard, Tap
 
 
 def install(board: Switchboard, patches: Patches) -> None:
@@ -19,12 +19,12 @@ def install(board: Switchboard, patches: Patches) -> None:
     patches.when_imported("requests", hook)
 
 
-def _watching(board: Switchboard, send: MethodType) -> Callable[..., Any]:
-    def watched(request: Any, **options: Any) -> Any:
-        def describe() -> Any:
+def _watching(board: Switchboard, send: Callable[..., Any]) -> Callable[..., Any]:
+    def watched(session: Any, request: Any, **options: Any) -> Any:
+        def describe() -> Outgoing:
             return blocking.describe(request.method, request.url, request.body, request.headers)
 
-        return board.watching(partial(send, request, **options), describe, _tapped)
+        return board.watching(partial(send, session, request, **options), describe, _tapped)
 
     return watched
 

@@ -6,7 +6,7 @@ import io
 import sys
 from collections.abc import Callable
 from functools import partial
-from types import MethodType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from agentreplay.capture import replaying
@@ -25,9 +25,9 @@ def install(board: Switchboard, patches: Patches) -> None:
     patches.when_imported("urllib3", hook)
 
 
-def _watching(board: Switchboard, urlopen: MethodType) -> Callable[..., Any]:
+def _watching(board: Switchboard, urlopen: Callable[..., Any]) -> Callable[..., Any]:
     def watched(*arguments: Any, **options: Any) -> Any:
-        describe = partial(_outgoing, urlopen.__self__, *arguments, **options)
+        describe = partial(_outgoing, *arguments, **options)
         return board.watching(partial(urlopen, *arguments, **options), describe, blocking.tapped)
 
     return watched
