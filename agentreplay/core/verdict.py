@@ -45,7 +45,7 @@ class Finding(Struct, kw_only=True):
         """Equal for the findings of different runs that one edit brought about."""
         place = None if self.rule == "unstable-order" else (self.path, self.line)
         changed = () if self.rule in _VARYING else (line for line in self.excerpt if line[0] != " ")
-        return self.rule, self.severity, self.message, place, *self.clock_reads, *changed
+        return self.rule, self.severity, self.message, place, self.source if self.clock_reads else None, *changed
 
 
 _VARYING = {"timestamp-leak", "unstable-value", "unstable-order"}  # their excerpts differ by nature
