@@ -57,7 +57,7 @@ def _judge(arguments: argparse.Namespace) -> int:
     )
     encoding = sys.stdout.encoding or "utf-8"
     print(summary.encode(encoding, "replace").decode(encoding), flush=True)
-    for annotation in gate.publish(verdict, arguments.report):
+    for annotation in gate.publish(verdict, arguments.report, Path.cwd()):
         print(annotation)
     if arguments.command == "check" and any(f.rule == FILE_UNUSABLE.id for run in verdict.runs for f in run.findings):
         return 2

@@ -48,7 +48,7 @@ def redacted(findings: list[Finding], redactor: Redactor) -> list[Finding]:
     return msgspec.convert(redactor.outgoing(msgspec.to_builtins(findings)), list[Finding])
 
 
-def publish(verdict: Verdict, destinations: Iterable[Destination]) -> list[str]:
+def publish(verdict: Verdict, destinations: Iterable[Destination], root: Path) -> list[str]:
     """Write the report files. On GitHub Actions, also write the job summary and return the annotations to print."""
     for format_, path in destinations:
         files.replace(path, report.render(format_, verdict))
@@ -62,4 +62,5 @@ def publish(verdict: Verdict, destinations: Iterable[Destination]) -> list[str]:
                 file.write(report.render("md", verdict) + "\n")
         except OSError as error:
             raise InputError(f"{summary} could not be written: {error.strerror}") from None
-    return annotations(verdict)
+    repository = os.environ.get("GITHUB_WORKSPACE", root)
+    return annotations(verdict, root.relative_to(repository).as_posix() if root.is_relative_to(repository) else ".")

@@ -185,6 +185,7 @@ class _Writer:
             sent["json"] = {name: self._field(number, name, piece) for name, piece in body.fields.items()}
         else:
             sent |= self._data(self._redactor.data(body))
+            sent.pop("base64", None)  # it could hide a secret, and the call is matched by its URL well enough
         entry = {
             "number": number,
             "time": int((exchange.time or 0) * 1000) / 1000,  # rounded down, so that no two come to overlap

@@ -9,6 +9,7 @@ from msgspec import structs
 from agentreplay.app.analysis import Analysis
 from agentreplay.app.gate import redacted
 from agentreplay.app.settings import Marker
+from agentreplay.core.errors import InputError
 from agentreplay.core.judge import relevel
 from agentreplay.core.rules.gates import against_floors
 from agentreplay.core.rules.unchecked import CASSETTE_STALE, NOTHING_CHECKED, UNUSED_DECLARATION
@@ -31,7 +32,10 @@ class Assessment:
             if not (sent.live or sent.take):  # a mock answers at once, however slow this machine is
                 exchange.time, exchange.latency = time, 0
             time = exchange.time or 0
-            self._add(analysis, sent)
+            try:
+                self._add(analysis, sent)
+            except InputError as error:
+                traffic.block(NOTHING_CHECKED, f"a request cannot be checked: {error}", help="")
         layers = [layer.spec() for layer in (settings.layers if marker.layers is None else marker.layers)]
         allowances = traffic.declarations.allowances
         self.run, self._trace = analysis.conclude(name, layers, allowances, declarable=traffic.mode != "watched")

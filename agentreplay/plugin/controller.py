@@ -80,7 +80,7 @@ class Controller:
         gate.apply_gates(verdict, self._project.settings, self._fail_under)
         tell_pytest(config, verdict, tests)
         try:
-            self._annotations = gate.publish(verdict, self._destinations)
+            self._annotations = gate.publish(verdict, self._destinations, config.rootpath)
         except InputError as error:
             verdict.findings.append(FILE_UNUSABLE.finding(str(error), help=""))
         self._concluded = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from fnmatch import fnmatch
 from urllib.parse import unquote, urlsplit
 
@@ -10,6 +11,7 @@ from agentreplay.capture import frames
 from agentreplay.capture.credentials import PLACEHOLDER
 from agentreplay.capture.sockets import Sockets
 from agentreplay.capture.switchboard import Blocked, Outgoing, Tap
+from agentreplay.core.errors import InputError
 from agentreplay.core.rules.rule import Rule
 from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE
 from agentreplay.core.verdict import Finding
@@ -28,7 +30,10 @@ def is_model_call(outgoing: Outgoing) -> bool:
 
 
 def as_request(outgoing: Outgoing, pieces: Pieces) -> Request:
-    body = pieces.cut(outgoing.body) if outgoing.body[:64].lstrip().startswith(b"{") else None
+    body = None
+    if outgoing.body[:64].lstrip().startswith(b"{"):
+        with suppress(InputError):  # past a limit, it is still a model call, and is reported as not checked
+            body = pieces.cut(outgoing.body)
     return Request(outgoing.method, outgoing.url, allowed(outgoing.headers, REQUEST_HEADERS), body or outgoing.body)
 
 

@@ -73,6 +73,7 @@ class Probe:
     ) -> dict[str, tuple[Outcome, Observation | None]]:
         """Returns the tests whose layers the probe did not get to see."""
         unseen: dict[str, tuple[Outcome, Observation | None]] = {}
+        first: dict[str, Observation] = {}
         for seed, shift in enumerate(_SHIFTS, 1):
             seen = self._run(pending, seed, shift)
             suspects = {}
@@ -85,6 +86,8 @@ class Probe:
                     suspects[test] = outcome, observation, difference
                 elif observation is None or len(observation.layouts) < len(outcome.layouts):
                     unseen[test] = outcome, observation
+                elif hidden := _behind_placeholders(first.setdefault(test, observation), observation):
+                    self._add(outcome, unstable.between_runs("value", hidden, []))
                 else:
                     continue
                 del pending[test]
@@ -213,6 +216,16 @@ def _half(candidates: list[list[str]], attempt: int) -> list[str]:
             taken = [side[other] for other in lines if other in side]
             side.setdefault(line, 2 * sum(taken) < max(len(taken), 1))
     return [line for line, shifted in side.items() if shifted]
+
+
+def _behind_placeholders(one: Observation, other: Observation) -> Difference | None:
+    """A fresh token in a shared layer is a leak too, though it reads as `<secret-1>` in every run."""
+    varying = [mark for mark, checksum in one.secrets.items() if other.secrets.get(mark) != checksum]
+    blocks = ((layout, layer, *block) for layout in one.layouts for layer in layout.shared for block in layer.blocks)
+    for layout, layer, path, block in blocks:
+        if mark := next((mark for mark in varying if mark in block.content), None):
+            return Difference(layout, layer, Change(path=path + block.field, excerpt=[f"  {mark} has another value"]))
+    return None
 
 
 def _differs(control: Observation, other: Observation) -> bool:

@@ -18,6 +18,7 @@ from agentreplay.capture.clock import Clock
 from agentreplay.capture.sockets import Sockets, is_loopback
 from agentreplay.capture.switchboard import Blocked, Outgoing, Tap, monotonic
 from agentreplay.cassette.format import Cassette
+from agentreplay.core.errors import InputError
 from agentreplay.core.prompt import Prompt
 from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE
 from agentreplay.core.verdict import Mode
@@ -190,7 +191,10 @@ class Replay(Traffic):
 
     def _answer(self, request: Request) -> Exchange:
         sent = self.note(request)
-        prompt = self._interpreter.prompt(request) if providers.asks_for_answer(request) else ""
+        try:
+            prompt = self._interpreter.prompt(request) if providers.asks_for_answer(request) else ""
+        except InputError as error:
+            raise self.refuse(f"a request cannot be checked: {error}") from None
         if isinstance(prompt, str):
             sent.take = self.playback.for_other(request)
         else:

@@ -121,7 +121,7 @@ def tidy(inventory: Inventory, locations: Locations, *, prune: bool) -> list[str
     if not prune:
         more = [f"  and {len(names) - _LISTED} more"] if len(names) > _LISTED else []
         headline = f"{count(len(names), 'file')} of tests that are gone; `--agent-replay-prune` deletes them:"
-        return [headline, *names[:_LISTED], *more]
+        return ["\n".join([headline, *names[:_LISTED], *more])]
     for at, path in enumerate(orphans):
         try:
             path.unlink()
@@ -129,7 +129,7 @@ def tidy(inventory: Inventory, locations: Locations, *, prune: bool) -> list[str
             names[at] += f" (could not be deleted: {error.strerror})"
         with suppress(OSError):
             path.parent.rmdir()
-    return [f"pruned {count(len(names), 'file')} of tests that are gone:", *names]
+    return ["\n".join([f"pruned {count(len(names), 'file')} of tests that are gone:", *names])]
 
 
 def likely_old_cassette(item: pytest.Item, wanted: Path, locations: Locations) -> Path | None:

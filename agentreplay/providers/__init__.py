@@ -25,6 +25,7 @@ MODEL_PATH = re.compile(
 )
 """Paths that a model API answers, whether or not its cache is modelled."""
 
+_UNREADABLE = (b"{", b"\x1f\x8b", b"\x28\xb5\x2f\xfd")  # JSON that is broken, gzipped or in zstd
 _PROMPT_FIELDS = ("model", "modelId", "contents", "requests")
 _NEEDS_NO_MODEL = re.compile(r"/model|/deployments/|/v1/responses")  # the path or a stored prompt names it
 _NO_ANSWER = re.compile(r"count[_-]?tokens|/input_tokens|/embeddings|/responses/compact", re.IGNORECASE)
@@ -33,8 +34,10 @@ _NO_ANSWER = re.compile(r"count[_-]?tokens|/input_tokens|/embeddings|/responses/
 def calls_model(request: Request) -> bool:
     """It would reach a model API, so it must never go out unasked."""
     body, path = request.body, request.path
-    if not isinstance(body, Body) or (path and not MODEL_PATH.search(path)):
+    if path and not MODEL_PATH.search(path):
         return False
+    if not isinstance(body, Body):
+        return bool(path) and body.startswith(_UNREADABLE)
     return bool(_NEEDS_NO_MODEL.search(path)) or any(name in body for name in _PROMPT_FIELDS)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zlib
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -92,6 +93,10 @@ class Redactor:
         for secret in sorted((known for known in self._known if known in text), key=len, reverse=True):
             text = text.replace(secret, self._placeholder(secret))
         return text
+
+    def checksums(self) -> dict[str, int]:
+        """By placeholder. They tell whether two processes met the same secrets, and are never stored."""
+        return {mark: zlib.crc32(secret.encode(errors="replace")) for secret, mark in self._placeholders.items()}
 
     def data(self, data: bytes) -> bytes:
         data = _STS_FIELD.sub(rb"\1redacted", data)  # a placeholder's brackets would break the XML

@@ -243,6 +243,18 @@ def test_shards_merge_into_the_verdict_of_one_run(project):
     assert project.pytester.run(*shards[:3]).ret == 1
 
 
+def test_on_github_actions_the_summary_and_annotations_come_unasked(project, monkeypatch):
+    project.tests(
+        "def test():\n    agent = Agent()\n    agent.system = lambda: f'{RULES} {len(agent.messages)}'\n    agent.run()"
+    )
+    project.record()
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(project.path.parent))
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(project.path / "summary.md"))
+    project.replay("-n2").stdout.fnmatch_lines([f"::error file={project.path.name}/agent.py,line=*system-changed*"])
+    assert (project.path / "summary.md").read_text(encoding="utf-8").count("Prompt cache failed") == 1
+
+
 def test_an_expected_failure_does_not_fail_the_build(project):
     project.tests("""
         def test_fine():

@@ -8,10 +8,13 @@ import pytest
 def test_a_call_without_a_cassette_is_blocked_and_named(project, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "ambient")
     project.tests("""
-        import contextlib, os, unittest
+        import contextlib, gzip, httpx2, os, unittest
 
         def test_plain():
             Agent().run()
+
+        def test_compressed():
+            httpx2.post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", content=gzip.compress(b'{"model": "m"}'))
 
         def test_swallowed():
             with contextlib.suppress(BaseException):
@@ -33,8 +36,8 @@ def test_a_call_without_a_cassette_is_blocked_and_named(project, monkeypatch):
             assert os.environ["ANTHROPIC_API_KEY"] != "ambient"
     """)
     result = project.replay()
-    result.assert_outcomes(failed=4, passed=1)
-    assert list(result.errors.values()) == [["cassette-missing"]] * 4
+    result.assert_outcomes(failed=5, passed=1)
+    assert list(result.errors.values()) == [["cassette-missing"]] * 5
     assert "pytest --agent-replay-record=missing test_agent.py::TestCase::test_method" in result.text
     assert "outside a test and its function fixtures" in result.text
     assert "Traceback" not in result.text

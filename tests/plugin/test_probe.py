@@ -37,6 +37,7 @@ PROMPTS = """
         "age": lambda: f"{(datetime.date.today() - datetime.date(2020, 1, 1)).days} days ago",  # age
     }
     VALUES = {"uuid": uuid.uuid4, "random": random.random, "pid": os.getpid, "folder": tempfile.mkdtemp}
+    VALUES["token"] = lambda: f"session_token=1{uuid.uuid4().hex}"
 """
 LEAKY = """
     import freezegun, prompts
@@ -103,7 +104,7 @@ def test_each_leak_is_named_with_its_line_and_never_accepted(project):
     sources |= dict.fromkeys(("test_system[cached_earlier]", "test_tool_description"), lines["cached"])
     sources["test_frozen"] = lines["weekday"]
     expected = {name: ["timestamp-leak"] for name in sources}
-    expected |= {f"test_system[{name}]": ["unstable-value"] for name in ("uuid", "random", "pid", "folder")}
+    expected |= {f"test_system[{name}]": ["unstable-value"] for name in ("uuid", "random", "pid", "folder", "token")}
     expected |= {f"test_{name}_order": ["unstable-order"] for name in ("tool", "key", "name")}
 
     recorded = project.record("--junitxml=junit.xml", probe="auto")
