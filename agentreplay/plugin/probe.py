@@ -20,6 +20,7 @@ import msgspec
 import pytest
 
 from agentreplay.capture import travel
+from agentreplay.core.divergence import Change
 from agentreplay.core.judge import relevel
 from agentreplay.core.rules import unstable
 from agentreplay.core.rules.layering import LAYER_CHANGED
