@@ -129,11 +129,11 @@ def _google_refresh(credentials: Any, request: Any) -> None:
 
 
 def _azure(patches: Patches, adapt: Callable[[Any], Any], identity: ModuleType) -> None:
-    tokens = sys.modules["azure.core.credentials"]
+    tokens = import_module("azure.core.credentials")
     answers = {
         "get_token": adapt(lambda *_, **__: tokens.AccessToken(PLACEHOLDER, 0)),
         "get_token_info": adapt(lambda *_, **__: tokens.AccessTokenInfo(PLACEHOLDER, 0)),
     }
-    for credential in (getattr(identity, name) for name in identity.__all__):
+    for credential in [value for value in vars(identity).values() if isinstance(value, type)]:
         for method in answers.keys() & dir(credential):
             patches.set(credential, method, answers[method])

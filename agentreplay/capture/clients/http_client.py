@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from http.client import IncompleteRead, RemoteDisconnected
 from types import ModuleType
 from typing import Any
 
@@ -80,8 +81,9 @@ def _replayed(exchange: Exchange, listener: Listener) -> Any:
     from vcr.stubs import VCRHTTPResponse
 
     if exchange.response is None:
-        raise replaying.failure(exchange, listener)
+        raise replaying.failure(exchange, listener, dropped=RemoteDisconnected)
     response = VCRHTTPResponse(replaying.for_vcr(exchange.response))
     if exchange.ended:
-        response._content = blocking.CutShort(response.data, partial(replaying.failure, exchange, listener))
+        failure = partial(replaying.failure, exchange, listener, dropped=lambda _: IncompleteRead(b""))
+        response._content = blocking.CutShort(response.data, failure)
     return response
