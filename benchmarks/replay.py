@@ -2,6 +2,7 @@
 
     python -m benchmarks.replay                     10, 50 and 200 turns
     python -m benchmarks.replay stream:50 plain:2000
+    python -m benchmarks.replay suite:1000          that many tests of three turns, as whole processes
     python -m benchmarks.replay idle                what the plugin costs where no model is called
 
 A workload is VARIANT:TURNS, with a variant of plain, stream, marker, subagents or images. Each recorder gets a pytest
@@ -93,6 +94,14 @@ def pytest(folder: Path, *arguments: str, **variables: str) -> list[float]:
     return json.loads((folder / "times.json").read_text())
 
 
+def process_seconds(folder: Path, *arguments: str, **variables: str) -> float:
+    """CPU seconds of the whole of pytest, and of any process that it starts."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    pytest(folder, *arguments, **variables)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
 def compare(folder: Path, variant: str, turns: int) -> None:
     (folder / "test_it.py").write_text(TEST)
     repeats = 7 if turns <= 50 else 3 if turns <= 200 else 1
@@ -137,16 +146,38 @@ class Forgetful(list):
         super().append(None)
 
 
-def idle(folder: Path) -> None:
-    def process_seconds(*arguments: str) -> float:
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        pytest(folder, *arguments)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def suite(folder: Path, tests: int) -> None:
+    (folder / "test_it.py").write_text(TEST)
 
+    def run(label: str, recorder: str, mode: str, *arguments: str, count: int = tests) -> None:
+        bench = f"{recorder} {mode} plain 3 {count}"
+        seconds = process_seconds(folder, *arguments, BENCH=bench, ANTHROPIC_BASE_URL=server.url)
+        if label:
+            print(f"suite:{tests:<5} {label:24} {seconds:6.1f} s", flush=True)
+
+    with StandIn() as server:
+        server.tool_turns = 3
+        for recorder in ("floor", "vcrpy"):
+            run("", recorder, "record", count=1)
+        run("no recorder, live", "none", "record")
+        run(
+            "recording, probe off",
+            "agentreplay",
+            "record",
+            *OURS,
+            "--agent-replay-record=all",
+            "--agent-replay-probe=never",
+        )
+    run("replay and probe", "agentreplay", "replay", *OURS, "--agent-replay", "--snapshot-update")
+    run("replay", "agentreplay", "replay", *OURS, "--agent-replay")
+    run("vcrpy", "vcrpy", "replay")
+    run("floor", "floor", "replay")
+
+
+def idle(folder: Path) -> None:
     (folder / "test_it.py").write_text("def test(): pass")
     plugins = {"none": [], "ours": OURS[:2], "all": [*OURS, "-p", "time_machine"]}
-    rounds = [{name: process_seconds(*arguments) for name, arguments in plugins.items()} for _ in range(15)]
+    rounds = [{name: process_seconds(folder, *arguments) for name, arguments in plugins.items()} for _ in range(15)]
     least = {name: 1000 * min(each[name] for each in rounds) for name in plugins}
     print(f"start-up: {least['none']:.0f} ms; agentreplay adds {least['ours'] - least['none']:.1f} ms, ", end="")
     print(f"and {least['all'] - least['none']:.1f} ms with the plugins of syrupy and time-machine")
@@ -162,8 +193,11 @@ def idle(folder: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         for workload in sys.argv[1:] or ("plain:10", "plain:50", "plain:200", "idle"):
-            name = tempfile.mkdtemp(dir=scratch)
-            if workload == "idle":
-                idle(Path(name))
+            folder = Path(tempfile.mkdtemp(dir=scratch))
+            variant, _, size = workload.partition(":")
+            if variant == "idle":
+                idle(folder)
+            elif variant == "suite":
+                suite(folder, int(size))
             else:
-                compare(Path(name), workload.partition(":")[0], int(workload.partition(":")[2]))
+                compare(folder, variant, int(size))
