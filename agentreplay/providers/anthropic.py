@@ -45,7 +45,6 @@ class AnthropicReader(Reader):
 
     def __init__(self, head: Prefix, history: Prefix, overrides: Overrides) -> None:
         super().__init__(head, history, overrides)
-        self._tools: dict[bytes, list[tuple[dict[str, Any], Part]]] = {}
 
     @classmethod
     def recognises(cls, path: str, body: Body) -> bool:
@@ -128,11 +127,7 @@ class AnthropicReader(Reader):
         return model, body, self._follow(model, body.items("messages"), start)
 
     def _read_head(self, model: Model, body: Body, *, citations: bool) -> Head:
-        if (raw := body.raw("tools")) not in self._tools:
-            self._tools[raw] = [
-                (tool, blocks.read_tool(tool, f"tools[{at}]")) for at, tool in objects(body.get("tools"))
-            ]
-        tools = self._tools[raw]
+        tools = _read_tools(body.raw("tools"))
         deferred = [part for tool, part in tools if tool.get("defer_loading")]
         # Web tools are switched on in the system text, so the other tools' entry outlives a change to them.
         loaded = sorted(
@@ -154,7 +149,7 @@ class AnthropicReader(Reader):
                 container={"skills": container.get("skills") if isinstance(container, dict) else None},
                 output_config={"format": schema},
             ),
-            *_read_system(body.get("system", [])),
+            *_read_system(body.raw("system")),
             params(
                 Tier.MESSAGES,
                 after,
