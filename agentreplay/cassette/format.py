@@ -78,14 +78,13 @@ class _Document(Struct, forbid_unknown_fields=True):
 def load(path: Path, name: str, pieces: Pieces) -> Cassette:
     data = files.read(path, name)
     try:
-        document = jsontext.loads(data)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        return from_document(json.loads(data), name, pieces)  # each piece's depth is checked when it is read
+    except RecursionError:
+        raise InputError(f"{name}: {jsontext.too_deep()}") from None
     except ValueError as error:
         diagnose(data, name)
         place = f"{name}, line {error.lineno}" if isinstance(error, json.JSONDecodeError) else name
         raise InputError(f"{place}: the cassette is damaged or cut short ({str(error).partition(':')[0]})") from None
-    return from_document(document, name, pieces)
 
 
 def from_document(document: Any, name: str, pieces: Pieces) -> Cassette:

@@ -7,6 +7,7 @@ unused whenever its test failed early, and could not wait for the probe before a
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -25,10 +26,10 @@ from agentreplay.core.verdict import Tokens, percent
 FORMAT = 1
 
 _HEAD = re.compile(
-    r"agentreplay snapshot, format \d+\ntest: (.*)\nprobed: (yes|no)\n"
-    r"baseline: .*\((\d{1,15}) tokens, (\d{1,15}) read, (\d{1,15}) written, (\d{1,15}) possible\)\n"
+    r"\s*agentreplay snapshot, format \d+\s+test: (.*\S)\s+probed: (yes|no)\s+"
+    r"baseline: .*\((\d{1,15}) tokens, (\d{1,15}) read, (\d{1,15}) written, (\d{1,15}) possible\)"
 )
-_VERSION = re.compile(r"agentreplay snapshot, format (\d{1,9})\b")
+_VERSION = re.compile(r"\s*agentreplay snapshot, format (\d{1,9})\b")
 _LAYER = re.compile(r"## (.+) \((global|project|session)\)")
 _END = "end of snapshot"
 
@@ -69,25 +70,25 @@ def save(path: Path, snapshot: Snapshot) -> None:
 def load(path: Path, name: str) -> Snapshot:
     """Line endings, blank lines and trailing spaces do not count: the prompt's own are spelled out."""
     data = files.read(path, name)
-    numbered = enumerate((line.rstrip() for line in data.decode("utf-8-sig", "replace").split("\n")), 1)
-    lines = [(number, line) for number, line in numbered if line]
-    opening = "".join(f"{line}\n" for _, line in lines[:4])
-    if (version := _VERSION.match(opening)) and int(version[1]) > FORMAT:
+    text = data.decode("utf-8-sig", "replace")
+    if (version := _VERSION.match(text)) and int(version[1]) > FORMAT:
         raise NewerFormat(f"{name}: the snapshot has format {version[1]}, newer than this release's {FORMAT}; upgrade")
     try:
-        if not (head := _HEAD.match(opening)):
-            raise InputError(f"{name}, line 1: the snapshot's header is damaged")
-        conversations = _conversations(lines[4:], name)
-    except InputError:
+        if not (head := _HEAD.match(text)):
+            raise ValueError("line 1: the snapshot's header is damaged")
+        conversations = _conversations(text[head.end() :], head[0].count("\n") + 1)
+    except ValueError as error:
         diagnose(data, name)
-        raise
+        raise InputError(f"{name}, {error}") from None
     baseline = Tokens(*map(int, head.groups()[2:]))
     return Snapshot(test=head[1], baseline=baseline, conversations=conversations, probed=head[2] == "yes")
 
 
-def _conversations(lines: list[tuple[int, str]], name: str) -> dict[str, list[StoredLayer]]:
+@lru_cache(maxsize=16)  # below the header, a suite's snapshots are mostly the same
+def _conversations(text: str, first_line: int) -> dict[str, list[StoredLayer]]:
+    lines = [(number, line.rstrip()) for number, line in enumerate(text.split("\n"), first_line) if line.strip()]
     if not lines or lines[-1][1] != _END:
-        raise InputError(f"{name}: the snapshot is cut short")
+        raise ValueError(f"line {lines[-1][0] if lines else first_line}: the snapshot is cut short")
     found: dict[str, list[tuple[str, str, list[str]]]] = {}
     layers: list[tuple[str, str, list[str]]] = []
     for number, line in lines[:-1]:
@@ -98,7 +99,7 @@ def _conversations(lines: list[tuple[int, str]], name: str) -> dict[str, list[St
         elif line.startswith("# "):
             layers = found[line[2:]] = []
         else:
-            raise InputError(f"{name}, line {number}: the snapshot is damaged")
+            raise ValueError(f"line {number}: the snapshot is damaged")
     return {
         conversation: [StoredLayer(title, cast(Scope, scope), "\n".join(text)) for title, scope, text in layers]
         for conversation, layers in found.items()

@@ -132,13 +132,15 @@ class TestRun:
         return not self.traffic.obstacles
 
     def _load(self, traffic: Replay) -> None:
+        name = self.project.locations.show(self.path)
         try:
-            cassette = cassettes.load(self.path, self.project.locations.show(self.path), traffic.pieces)
+            cassette = cassettes.load(self.path, name, traffic.pieces)
             traffic.begin(cassette.exchanges)
             traffic.clock.instant = cassette.recorded_at.timestamp()
         except InputError as error:
             help_ = f"restore it from version control, or {self._advice()}"
-            traffic.obstacles.append(FILE_UNUSABLE.finding(str(error), help=help_))
+            message = str(error) if str(error).startswith(name) else f"{name}: {error}"
+            traffic.obstacles.append(FILE_UNUSABLE.finding(message, help=help_))
             traffic.begin([])
 
     def _advice(self) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -177,10 +178,16 @@ class AnthropicReader(Reader):
         )
 
 
-def _read_system(system: Any) -> Iterator[Part]:
-    for at, value in enumerate(blocks.as_blocks(system) if system else ()):
-        # The API removes Claude Code's attribution block, but only as the first entry of an array.
-        if not (
-            at == 0 and isinstance(system, list) and value.get("text", "").startswith("x-anthropic-billing-header:")
-        ):
-            yield blocks.read_block(value, Tier.SYSTEM, "", f"system[{at}]")
+@lru_cache(maxsize=64)  # a suite's tests mostly send the same ones
+def _read_tools(piece: bytes) -> list[tuple[dict[str, Any], Part]]:
+    return [(tool, blocks.read_tool(tool, f"tools[{at}]")) for at, tool in objects(jsontext.loads(piece))]
+
+
+@lru_cache(maxsize=64)
+def _read_system(piece: bytes) -> list[Part]:
+    system = jsontext.loads(piece) or []
+    values = list(enumerate(blocks.as_blocks(system)))
+    # The API removes Claude Code's attribution block, but only as the first entry of an array.
+    if system and isinstance(system, list) and system[0].get("text", "").startswith("x-anthropic-billing-header:"):
+        del values[0]
+    return [blocks.read_block(value, Tier.SYSTEM, "", f"system[{at}]") for at, value in values]
