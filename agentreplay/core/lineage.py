@@ -7,8 +7,8 @@ early messages. Where replies are unknown, the history that two requests share h
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
-from itertools import groupby, islice
+from collections.abc import Hashable, Iterable
+from itertools import groupby
 from typing import Literal
 
 from agentreplay.core.call import Call
@@ -80,7 +80,7 @@ def last_answer(prompt: Prompt) -> list[Prefix]:
 
 class Lineage:
     def __init__(self) -> None:
-        self._ending_at: defaultdict[Prefix, list[Step]] = defaultdict(list)
+        self._ending_at: defaultdict[Hashable, list[Step]] = defaultdict(list)  # by history, alone and with its head
         self._answered_with: defaultdict[str, list[Step]] = defaultdict(list)
         self._carrying: defaultdict[str, list[Step]] = defaultdict(list)
         self._first_to_send: dict[Prefix, Step] = {}
@@ -100,8 +100,7 @@ class Lineage:
         prompt = step.prompt
         answer = last_answer(prompt)
         parent = self._parent(prompt, answer)
-        same = self._ending_at[prompt.history]
-        twin = next((s for s in islice(reversed(same), _CANDIDATES) if s.prompt.head is prompt.head), None)
+        twin = next(reversed(self._ending_at[prompt.head, prompt.history]), None)
         if twin and twin.parent and (parent is None or parent.children) and twin.prompt.purpose is prompt.purpose:
             step.role, step.parent = "retry", twin
             self._remember(twin, step.call)  # what follows the second answer follows the same turn
@@ -110,10 +109,17 @@ class Lineage:
                 step.follow(parent)
             elif not step.call.reply.blocks:
                 self._unanswered_openers.append(step)
-            same.append(step)
-            if not prompt.model.keeps_thinking and (bare := prompt.history.without_thinking()) is not prompt.history:
-                self._ending_at[bare].append(step)
+            bare = prompt.history if prompt.model.keeps_thinking else prompt.history.without_thinking()
+            for history in {prompt.history, bare}:
+                self._ending_at[history].append(step)
+                self._ending_at[prompt.head, history].append(step)
             self._remember(step, step.call)
+
+    def _extended(self, prompt: Prompt, history: Prefix) -> list[Step]:
+        """Requests that sent just this history. A crowd that opens alike must not hide the one with the same head."""
+        return [
+            step for key in (history, (prompt.head, history)) for step in self._ending_at.get(key, [])[-_CANDIDATES:]
+        ]
 
     def _remember(self, step: Step, call: Call) -> None:
         for anchor in anchors(call.reply.blocks):
@@ -133,8 +139,8 @@ class Lineage:
         blocks = [prefix.block for prefix in answer]
         calls = [block for block in blocks if block.kind is Kind.CALL]
         said = anchors(calls or blocks)  # words repeat; ids do not
-        ends = map(self._ending_at.get, [*reversed(answer), answer[0].parent])  # a paused turn ends inside its answer
-        extended = next(filter(None, ends), list[Step]())[-_CANDIDATES:]
+        ends = [*reversed(answer), answer[0].parent]  # a paused turn ends inside its answer
+        extended = next((steps for end in ends if (steps := self._extended(prompt, end))), [])
         if sure := [step for step in extended if not set(said).isdisjoint(anchors(step.call.reply.blocks))]:
             return _likeliest(prompt, sure)
 
@@ -169,16 +175,18 @@ class Lineage:
             carriers = self._carrying.get(said[-1], [])[-_CANDIDATES:]
             if sibling := _likeliest(prompt, [step for step in carriers if step.parent and not _asked(step, asked)]):
                 return sibling.parent
-        for prefix in answer[0].parent.backwards():
+        turns = groupby(answer[0].parent.backwards(), key=lambda prefix: prefix.block.from_model)
+        for back, prefix in ((back, prefix) for back, (_, turn) in enumerate(turns) for prefix in turn):
+            # Unrelated conversations share an opening question, a greeting and the worked examples of a first request.
+            # So words count only in the answer before the newest, which is where a parent would hold them.
             anchor = prefix.block.anchor
-            # What a first request carries may be worked examples, which unrelated requests share too.
-            carriers = [
-                step
-                for step in self._carrying.get(anchor, [])[-_CANDIDATES:]
-                if (step.parent and _distinct(anchor, [prefix])) or _asked(step, asked)
+            telling = prefix.block.kind is Kind.CALL or (back == 1 and _distinct(anchor, [prefix]))
+            carriers = self._carrying.get(anchor, [])[-_CANDIDATES:]
+            related = [step for step in carriers if (step.parent and telling) or _asked(step, asked)] or [
+                step for step in self._extended(prompt, prefix) if step.parent or step.prompt.head is prompt.head
             ]
-            if found := _likeliest(prompt, carriers or self._ending_at.get(prefix, [])[-_CANDIDATES:]):
-                return found
+            if related:
+                return _likeliest(prompt, related)
         # With no reply on record, a reworded first message shows only in how alike the two are.
         openers = (step for step in self._unanswered_openers[-_CANDIDATES:] if not step.children)
         return _likeliest(prompt, [step for step in openers if _opens_alike(step, prompt, answer)])
