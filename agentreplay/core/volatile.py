@@ -25,6 +25,7 @@ _TIME = re.compile(
       | \b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:day|sday|nesday|rsday|urday)?\b
       | \b(?:\d+(?:\.\d+)?|an?)\ ?(?:[smhd]|sec|second|min|minute|hour|day|week|month|year)s?\ (?:ago|old|elapsed)\b
       | \bjust\ now\b
+      | \d{{1,4}}\ ?[年月日时時点分秒년월일시분초] | (?:星期|周|週)[一二三四五六日天] | [月火水木金土日]曜日
       | datetime\([\d,\ ]+
     )""",
     re.VERBOSE,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from agentreplay.core.prompt import Block, Kind, Tier
+from agentreplay.core.prompt import NOTHING, Block, Kind, Tier
 from agentreplay.providers import tokens
 from agentreplay.providers.reader import Chain, Part, digest, envelope, json_block, objects, text_block
 from agentreplay.wire import jsontext
@@ -58,6 +58,8 @@ def read_tool(tool: dict[str, Any], path: str) -> Part:
 
 def read_message(message: dict[str, Any]) -> Iterator[Part]:
     role = str(message["role"])
+    if any(key.startswith("cache") and value for key, value in message.items()):
+        yield Part(NOTHING, "", traits=frozenset({f"{UNMARKABLE}a message, unlike its blocks,"}))
     if role == "system" and (message.get("clear_at") or not message.get("content")):
         # It renders for one turn or not at all, and is in no key, but must be resent unchanged.
         marked = any(block.get("cache_control") for _, block in objects(message.get("content")))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -128,12 +129,19 @@ def _snippets(block: Block) -> list[str]:
     return [snippet[0].strip() for snippet in found if snippet]
 
 
+def _quotes(text: str, snippet: str) -> bool:
+    """JSON writers escape what is not ASCII unless they are told otherwise."""
+    return snippet in text or (not snippet.isascii() and json.dumps(snippet)[1:-1] in text)
+
+
 def _pasted_tokens(text: str, blocks: list[tuple[Block, list[str]]]) -> float:
     """Tokens of a conversation that `text` repeats, if that is most of it and not just a document that both hold."""
     sample = blocks[:: len(blocks) // 8 + 1]
-    if sum(snippets[0] in text for _, snippets in sample) * 2 < len(sample):
+    if sum(_quotes(text, snippets[0]) for _, snippets in sample) * 2 < len(sample):
         return 0
-    shares = [(block, sum(snippet in text for snippet in snippets) / len(snippets)) for block, snippets in blocks]
+    shares = [
+        (block, sum(_quotes(text, snippet) for snippet in snippets) / len(snippets)) for block, snippets in blocks
+    ]
     found = [block for block, share in shares if share]
     tokens = sum(block.text_tokens * share for block, share in shares)
     dialogue = any(block.from_model or block.kind is Kind.RESULT for block in found) and len(found) * 2 > len(blocks)
