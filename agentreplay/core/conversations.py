@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 
 from agentreplay.core.call import Call
 from agentreplay.core.lineage import Lineage, Step, anchors
@@ -12,6 +13,7 @@ from agentreplay.core.prompt import Kind, Prompt, Purpose, Tier
 from agentreplay.core.volatile import resemblance
 
 _ASKS_FOR_SUMMARY = re.compile(r"summar|compact|condense|recap", re.IGNORECASE)
+_SUMMARY = 100  # characters: more than a title, or a note that messages were dropped
 
 
 def arrange(calls: Sequence[Call]) -> list[Step]:
@@ -29,6 +31,24 @@ def asks_for_summary(step: Step) -> bool:
         return True
     newest = step.prompt.newest_message()
     return bool(newest) and newest[-1].kind is Kind.TEXT and bool(_ASKS_FOR_SUMMARY.search(newest[-1].content, 0, 2000))
+
+
+def holds_summary(step: Step, side_calls: Sequence[Step]) -> bool:
+    """A request has swapped old messages for the answer to one of these calls, however that was asked for."""
+    assert step.parent
+    old, new = step.parent.prompt.history, step.prompt.history
+    depth = old.shared_with(new).depth
+    kept = {prefix.block for prefix in old.since(depth)}
+    fresh = takewhile(lambda block: block not in kept, (prefix.block for prefix in new.since(depth)))
+    text = "\n".join(block.content for block in fresh if block.kind is Kind.TEXT)
+    # Where the answer is not on record, any text of a summary's length has to do.
+    return new.depth < old.depth and len(text) >= _SUMMARY and any(_telling_line(call) in text for call in side_calls)
+
+
+def _telling_line(step: Step) -> str:
+    """What to know a request's answer by when it is quoted. Empty if the answer is not on record."""
+    lines = (line for anchor in anchors(step.call.reply.blocks) for line in anchor.splitlines())
+    return max(lines, key=len, default="")[:200]
 
 
 def _attach_declared(steps: list[Step]) -> None:
@@ -63,8 +83,7 @@ def _restarted(step: Step, compactions: list[Step]) -> Step | None:
         return None
     text = "\n".join(prefix.block.content for prefix in step.prompt.history.since())
     for compaction in compactions:
-        lines = [line for anchor in anchors(compaction.call.reply.blocks) for line in anchor.splitlines()]
-        if lines and max(lines, key=len)[:200] in text:
+        if (line := _telling_line(compaction)) and line in text:
             return compaction
     for compaction in reversed(compactions):
         parent = compaction.parent or compaction

@@ -13,6 +13,8 @@ from agentreplay.core.text import visible
 from agentreplay.core.volatile import Volatility, common_length, volatility
 
 _CONTEXT = 50  # characters shown on each side of a change
+_NAMED = 5  # tools in one message
+_SMALL_TAIL = 1024  # tokens
 
 
 class Change(Struct, frozen=True, kw_only=True):
@@ -33,7 +35,7 @@ class Divergence(Struct, frozen=True, kw_only=True):
     verb: str
     change: Change
     transient: bool = False
-    """Only the end of the newest message was replaced, and no entry held it."""
+    """Only the end of the newest message was replaced, and all before it is still read."""
     thinking_only: bool = False
     """Only thinking is gone, on a model whose server drops it anyway."""
 
@@ -63,7 +65,7 @@ def diverge(before: Prompt, after: Prompt) -> Divergence | None:
     else:
         old, new = ([prefix for prefix in chain if prefix.block.kind is not Kind.PARAMS] for chain in (old, new))
         culprit, verb, change = compare_lists(old, new, open_ended=tier is Tier.MESSAGES)
-        subject = _subject(culprit.block)
+        subject, verb = _several_tools(old, new, verb) or (_subject(culprit.block), verb)
     return Divergence(
         shared=shared,
         tier=tier,
@@ -86,6 +88,8 @@ def _transient(before: Prompt, shared: Prefix, replaced: list[Prefix]) -> bool:
     if not before.breakpoints:
         return not replaced
     last = before.breakpoints[-1].prefix
+    if not shared.block.from_model and any(mark.prefix is shared for mark in before.breakpoints):
+        return before.estimate(last) - before.estimate(shared) < _SMALL_TAIL  # a second marker on it is only wasted
     return before.index(last) <= before.index(shared) and (in_history(last) or not shared.block.from_model)
 
 
@@ -100,6 +104,17 @@ def _subject(block: Block) -> str:
     if block.tier is Tier.TOOLS:
         return f"tool `{block.name}`"
     return "the system prompt" if block.tier is Tier.SYSTEM else "an earlier message"
+
+
+def _several_tools(old: list[Prefix], new: list[Prefix], verb: str) -> tuple[str, str] | None:
+    """Subject and verb, if more tools than the first came or went."""
+    ours, theirs = ({p.block.name: None for p in chain if p.block.kind is Kind.TOOL} for chain in (old, new))
+    having, lacking = (ours, theirs) if verb == "was removed" else (theirs, ours)
+    names = [f"`{name}`" for name in having if name not in lacking]
+    if len(names) < 2 or not verb.startswith("was "):
+        return None
+    *first, last = names if len(names) <= _NAMED else [*names[: _NAMED - 1], f"{len(names) - _NAMED + 1} more"]
+    return f"tools {', '.join(first)} and {last}", verb.replace("was", "were")
 
 
 def compare_lists(old: list[Prefix], new: list[Prefix], *, open_ended: bool) -> tuple[Prefix, str, Change]:
@@ -125,6 +140,8 @@ def _has_extra(blocks: list[Block], others: list[Block]) -> bool:
         return all(other.name != blocks[0].name for other in others)
     if blocks[1:2] == others[1:2]:  # they go on in step
         return False
+    if others[0].from_model and not blocks[0].from_model:
+        return True
     return blocks[1:2] == others[:1] or (len(others) > 1 and others[0] in blocks and blocks[0] not in others)
 
 

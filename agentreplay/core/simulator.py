@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from itertools import takewhile
+from typing import Literal
 
 from msgspec import Struct
 
@@ -34,6 +35,14 @@ class Entry(Struct, eq=False):
         return now - self.used <= self.ttl
 
 
+class Miss(Struct, frozen=True):
+    """An entry that is longer than the one that was read."""
+
+    reason: Literal["expired", "pending", "lookback"]
+    prefix: Prefix
+    tokens: int
+
+
 class Outcome(Struct, frozen=True, kw_only=True):
     """What the cache did with one request."""
 
@@ -44,9 +53,9 @@ class Outcome(Struct, frozen=True, kw_only=True):
     time: float = 0
     hit: Prefix | None = None
     """Where the entry that was read ends."""
-    missed: str = ""
-    """Why a longer entry was not read: `expired`, `pending` or `lookback`."""
-    missed_tokens: int = 0
+    missed: Miss | None = None
+    parent_cached: bool = False
+    """The last entry of the request that it follows was still there, whoever had kept it alive."""
 
     def size(self, prompt: Prompt, prefix: Prefix) -> int:
         return _size(prompt, prefix, self.total, self.hit, self.read)
@@ -66,13 +75,14 @@ class Cache:
         self._scales: dict[Model, float] = {}  # how the last recorded total stood to its estimate
         self._now = 0.0
 
-    def send(self, call: Call) -> Outcome:
+    def send(self, call: Call, parent: Prompt | None = None) -> Outcome:
         if call.time is not None:
             self._now = call.time
         if call.failed:
             return Outcome(time=self._now)
         prompt = call.prompt
-        hit, entry, missed, missed_tokens = self._look_up(prompt)
+        parent_cached = parent is not None and self._holds(parent)
+        hit, entry, missed = self._look_up(prompt)
         measured = _measured_total(call)
         known = entry.tokens if entry else 0
         added = prompt.estimated_total - (prompt.estimate(hit) if hit else 0)
@@ -94,14 +104,18 @@ class Cache:
             time=self._now,
             hit=hit,
             missed=missed,
-            missed_tokens=min(missed_tokens, total),
+            parent_cached=parent_cached,
         )
 
-    def _look_up(self, prompt: Prompt) -> tuple[Prefix | None, Entry | None, str, int]:
-        """The longest entry that can be read, and the longest one beyond it that cannot, with the reason."""
-        missed, missed_tokens = "", 0
+    def _holds(self, prompt: Prompt) -> bool:
+        entry = self._entries.get(prompt.key(prompt.breakpoints[-1].prefix)) if prompt.breakpoints else None
+        return entry is not None and entry.alive(self._now)
+
+    def _look_up(self, prompt: Prompt) -> tuple[Prefix | None, Entry | None, Miss | None]:
+        """The longest entry that can be read, and the longest one beyond it that cannot."""
         if not prompt.breakpoints:
-            return None, None, missed, missed_tokens
+            return None, None, None
+        missed = None
         marked = {breakpoint.prefix for breakpoint in prompt.breakpoints}
         reach = 0
         for prefix in prompt.backwards(prompt.breakpoints[-1].prefix):
@@ -111,16 +125,14 @@ class Cache:
             if entry is None:
                 continue
             if not entry.alive(self._now):
-                reason = "expired"
+                missed = missed or Miss("expired", prefix, entry.tokens)
             elif self._now < entry.readable_from - _FLOAT_NOISE:
-                reason = "pending"
+                missed = missed or Miss("pending", prefix, entry.tokens)
             elif prompt.position(prefix) <= reach:
-                reason = "lookback"
+                missed = missed or Miss("lookback", prefix, entry.tokens)
             else:
-                return prefix, entry, missed, missed_tokens
-            if not missed:
-                missed, missed_tokens = reason, entry.tokens
-        return None, None, missed, missed_tokens
+                return prefix, entry, missed
+        return None, None, missed
 
     def _write(self, call: Call, total: int, hit: Prefix | None, read: int) -> int:
         """Make an entry at each breakpoint, and return the size of the longest."""

@@ -30,7 +30,9 @@ class Trace:
         """False for files and watched tests, whose authors had no way or no reason to declare forks."""
         self.steps = arrange(calls)
         cache = Cache()
-        self.outcomes = {step: cache.send(step.call) for step in self.steps}
+        self.outcomes = {
+            step: cache.send(step.call, step.parent.prompt if step.parent else None) for step in self.steps
+        }
         self.divergences = {
             step: found for step in self.steps if step.parent and (found := diverge(step.parent.prompt, step.prompt))
         }
@@ -77,8 +79,8 @@ class Trace:
         assert step.parent
         parent, at = step.parent.prompt, step.parent.prompt.index(divergence.shared)
         ttl = max((mark.ttl for mark in parent.breakpoints if parent.index(mark.prefix) > at), default=300)
-        readers = (step.parent, *(child for child in step.parent.children if child.number < step.number))
-        return self.outcomes[step].time - max(self.outcomes[reader].time for reader in readers) > ttl
+        outcome = self.outcomes[step]
+        return not outcome.parent_cached and outcome.time - self.outcomes[step.parent].time > ttl
 
     @cached_property
     def reuse(self) -> dict[Step, Reuse]:

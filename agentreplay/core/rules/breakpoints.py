@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from agentreplay.core.divergence import compare_text
 from agentreplay.core.lineage import Step
 from agentreplay.core.prompt import Kind, Prefix, Prompt, in_history
 from agentreplay.core.rules.rule import Rule
 from agentreplay.core.trace import Reuse, Trace
 from agentreplay.core.verdict import Finding
+from agentreplay.core.volatile import common_length
 
 NO_BREAKPOINT = Rule(
     "no-breakpoint",
@@ -27,7 +29,7 @@ UNCACHED_HISTORY = Rule(
     why="Only what comes before a breakpoint is cached, so reads stay flat while each turn pays for all the history.",
     bad="create(system=[cached(RULES)], messages=history)",
     good='create(system=[cached(RULES)], messages=history, cache_control={"type": "ephemeral"})',
-    fix="move a marker to the newest message on every turn, as top-level `cache_control` does",
+    fix="move a marker to the newest message on every turn, or let the API's automatic caching do it",
 )
 MISPLACED_BREAKPOINT = Rule(
     "misplaced-breakpoint",
@@ -113,22 +115,28 @@ def check(trace: Trace) -> Iterator[Finding]:
     for findings in losses.values():
         if findings[0].severity != "error" or sum(finding.lost_tokens for finding in findings) >= WORTH_FAILING:
             yield from findings
+    yield from _shared_starts(trace)
 
 
 def _loss(trace: Trace, step: Step) -> Finding | None:
     divergence, outcome = trace.divergences.get(step), trace.outcomes[step]
     if divergence and not (divergence.transient or step.restarts):
         return None  # the break is the more specific cause
-    if outcome.missed:
-        rule, message = _MISSED[outcome.missed]
-        path = step.prompt.breakpoints[-1].prefix.path
-        return rule.finding(message, step, path=path, lost_tokens=max(outcome.missed_tokens - outcome.read, 0))
+    if missed := outcome.missed:
+        rule, message = _MISSED[missed.reason]
+        place = step.prompt.breakpoints[-1].prefix if rule is LOOKBACK_EXCEEDED else missed.prefix
+        lost = max(min(missed.tokens, outcome.total) - outcome.read, 0)
+        return rule.finding(message, step, path=_last_block(step.prompt, place).path, lost_tokens=lost)
     reuse = trace.reuse.get(step)
     if reuse is None or step.prompt.model.implicit or reuse.tokens <= outcome.read:
         return None
-    if outcome.time - trace.outcomes[reuse.earlier].time > max((b.ttl for b in step.prompt.breakpoints), default=300):
-        return None
-    return _unread(trace, step, reuse)
+    return _unread(trace, step, reuse) if _in_time(trace, reuse.earlier, step) else None
+
+
+def _in_time(trace: Trace, earlier: Step, step: Step) -> bool:
+    """An entry that the earlier request had written would still be there."""
+    gap = trace.outcomes[step].time - trace.outcomes[earlier].time
+    return gap <= max((mark.ttl for mark in step.prompt.breakpoints), default=300)
 
 
 def _unread(trace: Trace, step: Step, reuse: Reuse) -> Finding | None:
@@ -156,6 +164,37 @@ def _unread(trace: Trace, step: Step, reuse: Reuse) -> Finding | None:
         return UNCACHED_HISTORY.finding(message, step, path=path, lost_tokens=lost)
     message = "requests share a prefix that no breakpoint ends"
     return MISPLACED_BREAKPOINT.finding(message, step, path=path, lost_tokens=lost, help=f"put a marker on {path}")
+
+
+def _shared_starts(trace: Trace) -> Iterator[Finding]:
+    """Blocks are matched whole, so a long fixed text is written again each time that its block ends differently."""
+    latest: dict[object, tuple[Step, str]] = {}
+    for step in trace.openers():
+        prompt = step.prompt
+        if prompt.model.implicit or not prompt.breakpoints:
+            continue
+        for prefix in prompt.backwards(prompt.breakpoints[-1].prefix):
+            text, size = prefix.block.content, trace.size(step, prefix)
+            if prefix.block.kind is not Kind.TEXT or prefix.block.text_tokens < WORTH_FAILING / 2:
+                continue
+            place = prompt.head if in_history(prefix) else None, prefix.parent, text[:500]
+            earlier, theirs = latest.get(place, (step, text))
+            latest[place] = step, text
+            if theirs == text or size <= trace.outcomes[step].read or not _in_time(trace, earlier, step):
+                continue
+            share = prefix.block.text_tokens * prompt.model.density / prompt.estimate(prefix)
+            lost = round(size * share * common_length(theirs, text) / len(text))
+            change = compare_text(theirs, text, prefix.path + prefix.block.field)
+            # A time or an id in a system prompt has a rule of its own. Any other difference may be a new release.
+            if lost >= max(WORTH_FAILING, prompt.model.minimum) and (in_history(prefix) or not change.volatility):
+                yield MISPLACED_BREAKPOINT.finding(
+                    "requests share the start of a block, and blocks are cached only whole",
+                    step,
+                    change,
+                    severity="error" if in_history(prefix) else "warning",
+                    lost_tokens=lost,
+                    help=f"split {prefix.path} where the requests part, and put a marker on the shared half",
+                )
 
 
 def _last_block(prompt: Prompt, end: Prefix) -> Prefix:

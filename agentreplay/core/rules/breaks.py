@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from agentreplay.core.conversations import asks_for_summary
+from agentreplay.core.conversations import asks_for_summary, holds_summary
 from agentreplay.core.divergence import Divergence
 from agentreplay.core.lineage import Step
-from agentreplay.core.prompt import Kind, Tier, in_history
+from agentreplay.core.prompt import Kind, Prefix, Prompt, Tier, in_history
 from agentreplay.core.rules import unstable
 from agentreplay.core.rules.breakpoints import WORTH_FAILING
 from agentreplay.core.rules.rule import Rule
@@ -64,7 +65,7 @@ TRANSIENT_TAIL = Rule(
     "transient-tail",
     "note",
     summary="Only content after the last breakpoint of the newest message was replaced.",
-    why="No entry held that content, so nothing is lost. With the breakpoint after it, this would be a break.",
+    why="An entry ends before that content, so nothing is lost. With no breakpoint there, this would be a break.",
     bad="content = [result, cached(steps_left)]",
     good="content = [cached(result), steps_left]",
     fix="nothing is lost; keep the breakpoint before the part that changes",
@@ -99,8 +100,10 @@ _BY_TIER = {
 
 def check(trace: Trace) -> Iterator[Finding]:
     summaries: dict[Step, Step] = {}  # by conversation: a summary that no rewrite has used yet
+    side_calls: defaultdict[Step, list[Step]] = defaultdict(list)  # cache-safe ones, which may turn out to be summaries
     for parent, step in trace.followers():
         divergence = trace.divergences.get(step)
+        broken = divergence is not None and divergence.breaks
         if divergence is None:
             pass
         elif divergence.transient:
@@ -109,16 +112,18 @@ def check(trace: Trace) -> Iterator[Finding]:
             message = f"{step.prompt.model.name} drops earlier thinking at each user turn"
             yield THINKING_DROPPED.finding(message, step, lost_tokens=trace.lost_by(step, divergence))
         elif step.role == "turn" or trace.recurs_in_turns(divergence):
+            if (calls := side_calls.pop(step.root, None)) and holds_summary(step, calls):
+                summaries.setdefault(step.root, calls[-1])
             yield from _judge(trace, parent, step, divergence, summaries.get(step.root))
-        if step.role == "compaction" or (not trace.declarable and not divergence and asks_for_summary(step)):
+
+        may_summarise = not (trace.declarable or broken)
+        if may_summarise and not step.children:
+            side_calls[step.root].append(step)
+        if step.role == "compaction" or (may_summarise and asks_for_summary(step)):
             summaries[step.root] = step
-        elif step.role == "turn" and step.root in summaries and _spends(summaries[step.root], divergence):
+        elif step.role == "turn" and step.root in summaries and (broken or summaries[step.root].role != "compaction"):
+            # A compaction may finish in the background, but a summary asked for in passing excuses nothing later.
             del summaries[step.root]
-
-
-def _spends(summary: Step, divergence: Divergence | None) -> bool:
-    """A compaction may finish in the background, but a user who asks for a summary in passing excuses nothing later."""
-    return summary.role != "compaction" or (divergence is not None and divergence.breaks)
 
 
 def _judge(trace: Trace, parent: Step, step: Step, divergence: Divergence, summary: Step | None) -> Iterator[Finding]:
@@ -149,10 +154,18 @@ def _judge(trace: Trace, parent: Step, step: Step, divergence: Divergence, summa
         message,
         step,
         change,
+        help=_move_marker(parent.prompt, divergence.shared) or rule.fix,
         lost_tokens=trace.lost_by(step, divergence),
         clock_reads=list(step.call.clock_reads) if rule is unstable.TIMESTAMP_LEAK else [],
         notes=["model, tools and system must survive a compaction"] if step.role == "turn" and summary else [],
     )
+
+
+def _move_marker(before: Prompt, shared: Prefix) -> str:
+    """What comes and goes at the end of the newest message may stay, once a marker is ahead of it."""
+    if not in_history(shared) or any(prefix.block.from_model for prefix in before.history.since(shared.depth - 1)):
+        return ""
+    return f"put the last marker on {shared.path}, before the part that changes"
 
 
 def _excuse(trace: Trace, parent: Step, step: Step, divergence: Divergence) -> str:
