@@ -23,6 +23,17 @@ def monotonic() -> float:
     return _REAL[0]()
 
 
+def decompressed(data: bytes, headers: Iterable[tuple[str, str]]) -> bytes:
+    if not (encodings := [(name, value) for name, value in headers if name.lower() == "content-encoding"]):
+        return data
+    import httpx2
+
+    try:
+        return httpx2.Response(200, headers=encodings, content=data).content
+    except httpx2.DecodingError:
+        return b""
+
+
 class Blocked(BaseException):
     """A call that replay cannot answer. It is no Exception, so that SDKs neither retry nor disguise it."""
 
@@ -41,15 +52,14 @@ class Tap:
         self.exchange = exchange
         self.headers: list[tuple[str, str]] = []
         self._status = 0
-        self._encoding = ""
+        self._decoded = False
         self._chunks: list[bytes] = []
         self._started = monotonic()
         self._ended: str | None = None
 
     def begin(self, status: int, headers: Iterable[tuple[str, str]], *, decoded: bool = False) -> None:
         """`decoded` says that the client has decompressed what will be fed."""
-        self._status, self.headers = status, list(headers)
-        self._encoding = "" if decoded else next((v for k, v in self.headers if k.lower() == "content-encoding"), "")
+        self._status, self.headers, self._decoded = status, list(headers), decoded
         self.exchange.latency = monotonic() - self._started
 
     def feed(self, chunk: bytes) -> None:
@@ -88,19 +98,9 @@ class Tap:
         """The exchange as far as it has come."""
         self.exchange.ended = self._ended if self._ended is not None else "closed" if self._status else "cancelled"
         if self._status:
-            self.exchange.response = Response.decode(self._status, self.headers, self._decompressed())
+            data = decompressed(b"".join(self._chunks), () if self._decoded else self.headers)
+            self.exchange.response = Response.decode(self._status, self.headers, data)
         return self.exchange
-
-    def _decompressed(self) -> bytes:
-        data = b"".join(self._chunks)
-        if not self._encoding:
-            return data
-        import httpx2
-
-        try:
-            return httpx2.Response(200, headers={"content-encoding": self._encoding}, content=data).content
-        except httpx2.DecodingError:
-            return b""
 
 
 Follow = Callable[[Any, Tap], object]

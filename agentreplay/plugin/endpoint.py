@@ -20,7 +20,7 @@ from agentreplay.wire.exchange import Exchange, Response
 
 # Calls are recorded under this name, so that a cassette holds neither a port nor the upstream, and replays with any.
 _ORIGIN = "http://base-url.invalid"
-_OF_THIS_HOP = frozenset({"host", "accept-encoding", "content-encoding", "content-length", "expect"})
+_OF_THIS_HOP = frozenset({"host", "accept-encoding", "content-length", "expect"})
 _THREADS = 32  # calls that can be in flight at once
 _TIMEOUT = 600  # seconds, as in the SDKs
 
@@ -110,7 +110,7 @@ class _Relay:
             yield from _replayed(begin, tap.settle())
             return
         tap.begin(response.status_code, response.headers.multi_items(), decoded=True)
-        begin(response.status_code, response.headers.multi_items())
+        begin(response.status_code, [pair for pair in tap.headers if pair[0] != "content-encoding"])
         try:
             with closing(response), tap.reading():
                 for chunk in response.iter_bytes():

@@ -170,6 +170,22 @@ def test_nothing_is_forwarded_or_retried_unless_recording(project):
     assert "retries: 0" in result.text
 
 
+def test_a_compressed_request_is_a_model_call_too(project):
+    project.server.gzip = True
+    project.tests("""
+        import gzip, httpx2, json, os
+
+        @pytest.mark.parametrize("relayed", [False, True])
+        def test(agent_replay, relayed):
+            url = agent_replay.base_url if relayed else os.environ["ANTHROPIC_BASE_URL"]
+            body = gzip.compress(json.dumps(Agent().request({"role": "user", "content": "Hello"})).encode())
+            assert httpx2.post(f"{url}/v1/messages", content=body, headers={"content-encoding": "gzip"}).json()["id"]
+    """)
+    assert list(project.replay().errors.values()) == [["cassette-missing"]] * 2
+    project.record().assert_outcomes(passed=2)
+    project.replay().assert_outcomes(passed=2)
+
+
 def test_a_transport_that_cannot_be_intercepted_fails_and_sends_nothing(project):
     project.tests(f"""
         import socket

@@ -60,8 +60,10 @@ async def _route(
 ) -> Any:
     if "upgrade" in request.headers:  # a WebSocket cannot be replayed, so it is left to the socket guard
         return await handler(request)
-    body = request.body
-    outgoing = blocking.describe(request.method, str(request.url), getattr(body, "_value", body), request.headers)
+    body, headers = request.body, request.headers.copy()
+    if request.compress:  # which is yet to be done
+        headers.popall("content-encoding", None)
+    outgoing = blocking.describe(request.method, str(request.url), getattr(body, "_value", body), headers)
     if body and not outgoing.body and listener.needs_body(outgoing):
         outgoing = structs.replace(outgoing, body=await body.as_bytes())  # which keeps it, to be sent afterwards
     decision = board.route(listener, outgoing)
