@@ -89,6 +89,8 @@ def test_nesting_past_the_limit_is_refused():
         ("postgres://app:hunter2@db/x", "postgres://app:<secret-1>@db/x"),
         ("https://a.invalid/?v=1&api_key=abc&sig=def", "https://a.invalid/?v=1&api_key=<secret-1>&sig=<secret-2>"),
         ("DB_PASSWORD=c0rrect-horse-battery", "DB_PASSWORD=<secret-1>"),
+        ('config: {"password": "two words"}', 'config: {"password": "<secret-1>"}'),
+        ("AWS_SECRET_ACCESS_KEY: abc/defghijkl", "AWS_SECRET_ACCESS_KEY: <secret-1>"),
         ("AKIAIOSFODNN7EXAMPLE twice AKIAIOSFODNN7EXAMPLE", "<secret-1> twice <secret-1>"),
         (
             {"authorization_token": "plain words", "max_tokens": 5},
@@ -108,6 +110,8 @@ def test_secrets_are_replaced(before, after):
         "the task-runner-with-a-long-name-2 and the bearer of news",
         "token = tokenizer.encode_v2(text)\npassword: str\napi_key = os.environ['KEY']",
         "sorted(items, key=len)",
+        "API_KEY = os.environ['API_KEY']\nDB_PASSWORD=${DB_PASSWORD}",
+        {"token": "information"},
         {"password": {"type": "string"}, "signature": "abc123def456ghi789", "next_page_token": "abc123def456"},
     ],
 )
@@ -122,5 +126,5 @@ def test_a_secret_is_found_across_the_pieces_of_a_stream():
     response = redactor.response(Response(200, events=[{"data": {"delta": {"text": piece}}} for piece in pieces]))
     assert (
         "".join(event["data"]["delta"]["text"] for event in response.events)
-        == 'Use <secret-2> or <secret-3> {"password": "<secret-1>"}'
+        == 'Use <secret-1> or <secret-2> {"password": "<secret-3>"}'
     )

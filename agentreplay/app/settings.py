@@ -148,6 +148,7 @@ class Marker(_Table):
     cassette: Annotated[str, BeforeValidator(str)] | None = None
     layers: Layers | None = None
     clock_step: Seconds | None = None
+    probe: bool = True
 
     @property
     def gates(self) -> bool:

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -85,6 +87,14 @@ def load(path: Path, name: str, pieces: Pieces) -> Cassette:
         diagnose(data, name)
         place = f"{name}, line {error.lineno}" if isinstance(error, json.JSONDecodeError) else name
         raise InputError(f"{place}: the cassette is damaged or cut short ({str(error).partition(':')[0]})") from None
+
+
+def is_newer(path: Path) -> bool:
+    """Such a file is never replaced, since this release cannot tell what would be lost."""
+    with suppress(OSError), path.open("rb") as file:
+        version = re.search(rb'"agentreplay": *(\d{1,9})', file.read(100))
+        return version is not None and int(version[1]) > FORMAT
+    return False
 
 
 def from_document(document: Any, name: str, pieces: Pieces) -> Cassette:

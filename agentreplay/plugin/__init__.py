@@ -56,7 +56,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "agent_replay(fail_under=, min_efficiency=, cassette=, layers=, clock_step=): replay and check this test",
+        "agent_replay(fail_under=, min_efficiency=, cassette=, layers=, clock_step=, probe=): replay and check",
     )
     if hasattr(config.option, "ignore_file_extensions"):  # or syrupy takes our snapshots for unused ones of its own
         config.option.ignore_file_extensions = [*(config.option.ignore_file_extensions or ()), SNAPSHOT_EXTENSION]

@@ -75,14 +75,14 @@ class Assessment:
             message = f"a request cannot have its recorded response: {misfit.misfit}"
             yield CASSETTE_STALE.finding(message, sent_from=misfit.origin.line, help=traffic.advice())
         elif unplayed := traffic.playback.unplayed():
-            notes = []
+            notes = [] if traffic.sent else ["if the test no longer calls a model, delete its cassette"]
             if traffic.step and traffic.sent and traffic.clock.readers:
                 reader = next(iter(traffic.clock.readers))
                 notes.append(
                     f"the clock steps {traffic.step:g} s after each response and is read at {reader}; "
                     "if that makes the agent stop at a deadline, lower `clock_step`"
                 )
-            if completed or notes:
+            if completed or (notes and traffic.sent):
                 message = f"{count(len(unplayed), 'recorded model call')} never came"
                 severity = "error" if completed else "warning"
                 yield CASSETTE_STALE.finding(message, severity=severity, notes=notes, help=traffic.advice())

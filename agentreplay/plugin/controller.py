@@ -10,6 +10,7 @@ import pytest
 
 from agentreplay.app import gate
 from agentreplay.app.settings import percentage
+from agentreplay.capture.switchboard import monotonic
 from agentreplay.cassette import snapshots
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE, NOTHING_CHECKED
@@ -36,11 +37,13 @@ class Controller:
         config.pluginmanager.register(self._census, "agentreplay-census")
         self._inventory: Inventory | None = None
         self._verdict = Verdict()
+        self._started, self._workers = monotonic(), 0
         self._concluded = False
         self._annotations: list[str] = []
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
+        self._workers += 1
         if packed := getattr(node, "workeroutput", {}).get("agentreplay"):
             self._inventory = Inventory.unpack(packed)
             self._verdict.findings += [f for f in self._inventory.obstacles if f not in self._verdict.findings]
@@ -56,7 +59,11 @@ class Controller:
             return
         tests = Reports.by_test(reports)
         outcomes = [test.outcome for test in tests.values() if test.outcome and not test.excused]
-        if config.option.collectonly or config.option.setuponly or not (outcomes or self._project.everything):
+        if (
+            config.option.collectonly
+            or config.option.setuponly
+            or not (outcomes or obstacles or self._project.everything)
+        ):
             return
 
         inventory = self._inventory or self._census.inventory(session, [])
@@ -67,7 +74,7 @@ class Controller:
         if stop is not None and all(run.passed for run in verdict.runs):
             verdict.findings.append(NOTHING_CHECKED.finding("the run stopped early", help="run it again to the end"))
         if not interrupted:
-            self._probe(outcomes, sum(report.duration for report in reports))
+            self._probe(outcomes)
             self._write_snapshots(outcomes)
         verdict.notices += [test.outcome.notice for test in tests.values() if test.outcome and test.outcome.notice]
         if stop is None and self._project.everything:
@@ -80,7 +87,7 @@ class Controller:
         gate.apply_gates(verdict, self._project.settings, self._fail_under)
         tell_pytest(config, verdict, tests)
         try:
-            self._annotations = gate.publish(verdict, self._destinations, config.rootpath)
+            self._annotations = gate.publish(verdict, self._destinations, self._project.locations.root)
         except InputError as error:
             verdict.findings.append(FILE_UNUSABLE.finding(str(error), help=""))
         self._concluded = True
@@ -100,12 +107,14 @@ class Controller:
         for annotation in self._annotations:
             terminalreporter.line(annotation)
 
-    def _probe(self, outcomes: list[Outcome], seconds: float) -> None:
+    def _probe(self, outcomes: list[Outcome]) -> None:
         unsure = any(len(finding.clock_reads) > 1 for outcome in outcomes for finding in outcome.run.errors)
         if self._project.probe != "never" and (unsure or any(outcome.layouts for outcome in outcomes)):
             from agentreplay.plugin.probe import Probe
 
-            Probe(self._config, self._project, seconds + self._census.seconds).examine(outcomes)
+            # Not the tests' own durations, which are years long under freezegun.
+            seconds = (monotonic() - self._started) * max(self._workers, 1)
+            Probe(self._config, self._project, seconds).examine(outcomes)
 
     def _write_snapshots(self, outcomes: list[Outcome]) -> None:
         written = 0

@@ -10,6 +10,8 @@ from typing import Literal
 from agentreplay.app.settings import ForkSetting, known_rule
 from agentreplay.capture import frames
 from agentreplay.core.call import Allowance, Fork
+from agentreplay.core.rules import RULES, gates, unchecked
+from agentreplay.core.rules.layering import LAYER_CHANGED
 from agentreplay.core.verdict import Run
 from agentreplay.plugin.declarations import Declaration
 from agentreplay.plugin.run import TestRun
@@ -58,7 +60,11 @@ class AgentReplay:
         """Let `times` requests break a rule; None for any number."""
         if not reason.strip() or (times is not None and times < 1):
             raise ValueError("an allowance needs a reason, and `times` of at least 1")
-        self._run.traffic.declarations.allowances.append(Allowance(known_rule(rule), reason, times))
+        if RULES[known_rule(rule)] in (*gates.RULES, *unchecked.RULES, LAYER_CHANGED):
+            raise ValueError(
+                f"`{rule}` is not about a request, so it cannot be allowed; see `agentreplay explain {rule}`"
+            )
+        self._run.traffic.declarations.allowances.append(Allowance(rule, reason, times))
 
     def report(self) -> Run:
         """The result so far: `hit_rate`, `ceiling`, `efficiency`, `requests` and `findings`."""

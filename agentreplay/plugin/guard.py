@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import threading
 from contextlib import suppress
 from fnmatch import fnmatch
 from urllib.parse import unquote, urlsplit
+from weakref import WeakSet
+
+import pytest
 
 from agentreplay import providers
 from agentreplay.capture import frames
 from agentreplay.capture.credentials import PLACEHOLDER
 from agentreplay.capture.sockets import Sockets
-from agentreplay.capture.switchboard import Blocked, Outgoing, Tap
+from agentreplay.capture.switchboard import Blocked, Outgoing, Tap, decompressed
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules.rule import Rule
 from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE
@@ -30,10 +34,10 @@ def is_model_call(outgoing: Outgoing) -> bool:
 
 
 def as_request(outgoing: Outgoing, pieces: Pieces) -> Request:
-    body = None
-    if outgoing.body[:64].lstrip().startswith(b"{"):
+    body, data = None, decompressed(outgoing.body, outgoing.headers if on_model_path(outgoing) else ())
+    if data[:64].lstrip().startswith(b"{"):
         with suppress(InputError):  # past a limit, it is still a model call, and is reported as not checked
-            body = pieces.cut(outgoing.body)
+            body = pieces.cut(data)
     return Request(outgoing.method, outgoing.url, allowed(outgoing.headers, REQUEST_HEADERS), body or outgoing.body)
 
 
@@ -45,6 +49,10 @@ def address(url: str) -> tuple[str, int]:
 def shown(url: str) -> str:
     """Without the parts of a URL that may be secret."""
     return "{}:{}".format(*address(url)) + urlsplit(url).path
+
+
+class _Failure(pytest.fail.Exception, Blocked):  # type: ignore[misc,name-defined]
+    """pytest keeps this as a wide fixture's result, and gives it to each test that asks for the fixture."""
 
 
 class Guard:
@@ -97,16 +105,22 @@ class Guard:
         if not self.obstacles:  # later ones follow from the first
             line = frames.origin(self.project.locations.root).line
             self.obstacles.append(rule.finding(message, None, None, sent_from=line, **details))
-        return Blocked(f"{rule.id}: {message}")
+        return _Failure(f"{rule.id}: {message}", False)
 
 
 class PlaceholderGuard(Guard):
-    """Without the flag, other tests may go live, but not with a key that was put there for a replayed neighbour."""
+    """Without the flag, other tests may go live, but not with what a replayed test left behind: a key or a thread."""
+
+    def __init__(self, project: Project, sockets: Sockets) -> None:
+        super().__init__(project, sockets)
+        self.strays: WeakSet[threading.Thread] = WeakSet()
 
     def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
-        ours = any(PLACEHOLDER in value for _, value in outgoing.headers)
+        stray = threading.current_thread() in self.strays
+        ours = stray or any(PLACEHOLDER in value for _, value in outgoing.headers)
         if ours and is_model_call(outgoing) and not self.may_reach(*address(outgoing.url)):
-            raise self.block(CASSETTE_MISSING, f"a model call to {shown(outgoing.url)} has no cassette and no key")
+            reason = "its thread has outlived a replayed test" if stray else "it has no cassette and no key"
+            raise self.block(CASSETTE_MISSING, f"a model call to {shown(outgoing.url)} was blocked: {reason}")
         return None
 
     def bypassed(self, host: str, port: int, path: str) -> None:

@@ -18,20 +18,31 @@ _MAX_NAME = 80
 
 class Locations:
     def __init__(self, config: pytest.Config) -> None:
-        self.root = config.rootpath
+        self._config = config
         self._folders: dict[Path, Path] = {}
+
+    @cached_property
+    def root(self) -> Path:
+        """The project's folder. `--rootdir` and `-c` do not move it, or recorded tests would lose their cassettes."""
+        options = self._config.known_args_namespace
+        return (
+            self._pyproject.parent
+            if self._pyproject and (options.rootdir or options.inifilename)
+            else self._config.rootpath
+        )
 
     @cached_property
     def cassettes(self) -> Path:
         """Read without the settings' validation, which a run that never wakes the plugin should not pay for."""
-        for path in (folder / "pyproject.toml" for folder in (self.root, *self.root.parents)):
-            if path.is_file():
-                with suppress(KeyError, OSError, TypeError, ValueError):  # reported once the plugin wakes
-                    text = path.read_text(encoding="utf-8-sig")
-                    if "cassette_dir" in text:
-                        return path.parent / str(tomllib.loads(text)["tool"]["agentreplay"]["cassette_dir"])
-                break
+        with suppress(KeyError, OSError, TypeError, ValueError):  # reported once the plugin wakes
+            if self._pyproject and "cassette_dir" in (text := self._pyproject.read_text(encoding="utf-8-sig")):
+                return self._pyproject.parent / str(tomllib.loads(text)["tool"]["agentreplay"]["cassette_dir"])
         return self.root / "cassettes"
+
+    @cached_property
+    def _pyproject(self) -> Path | None:
+        start = self._config.rootpath
+        return next((path for folder in (start, *start.parents) if (path := folder / "pyproject.toml").is_file()), None)
 
     def cassette_folder(self, module: Path) -> Path:
         if module not in self._folders:
@@ -48,6 +59,10 @@ class Locations:
 
     def snapshot(self, item: pytest.Item) -> Path:
         return item.path.parent / SNAPSHOT_FOLDER / item.path.stem / f"{file_name(item)}.{SNAPSHOT_EXTENSION}"
+
+    def test(self, item: pytest.Item) -> str:
+        """How its files name it."""
+        return "::".join([self.show(item.path), *names_within_module(item)])
 
     def show(self, path: Path) -> str:
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from pathlib import Path
 
 import msgspec
+import pytest
 from msgspec import Struct
 
 from agentreplay.cassette import snapshots
@@ -28,7 +28,6 @@ class Outcome(Struct, kw_only=True):
     snapshot: Snapshot | None = None
     """To be written to `path`, unless the probe objects."""
     path: str = ""
-    allowed: list[str] = []
     recorded: bool = False
     notice: str | None = None
 
@@ -41,8 +40,9 @@ class Outcome(Struct, kw_only=True):
         return msgspec.convert(json.loads(text), cls)
 
 
-def compare_with_snapshot(run: Run, layouts: list[Layout], path: Path, project: Project) -> Outcome:
+def compare_with_snapshot(run: Run, layouts: list[Layout], item: pytest.Item, project: Project) -> Outcome:
     """A run with an error is compared with nothing and accepted as nothing: no update can bless a break."""
+    path = project.locations.snapshot(item)
     outcome = Outcome(run=run, path=str(path))
     stored = None
     try:
@@ -62,18 +62,21 @@ def compare_with_snapshot(run: Run, layouts: list[Layout], path: Path, project: 
     if stored:
         changes += against_baseline(run.tokens, stored.baseline, project.settings.max_drop)
     if project.update or (stored is None and run.mode == "recorded"):
-        outcome.snapshot = _updated(stored, run, layouts, bool(changes), probed=not due or project.probe != "never")
+        fresh = Snapshot(
+            test=project.locations.test(item),
+            baseline=run.tokens,
+            conversations={layout.conversation: layout.stored() for layout in layouts},
+            probed=not due or project.probe != "never",
+        )
+        outcome.snapshot = fresh if stored is None or changes else _without_churn(stored, fresh)
     elif stored or run.mode != "watched":
         run.findings = relevel([*run.findings, *relevel(changes, project.settings.rules)], {})
     return outcome
 
 
-def _updated(
-    stored: Snapshot | None, run: Run, layouts: list[Layout], changed: bool, *, probed: bool
-) -> Snapshot | None:
+def _without_churn(stored: Snapshot, fresh: Snapshot) -> Snapshot | None:
     """None if the stored one will do."""
-    conversations = {layout.conversation: layout.stored() for layout in layouts}
-    same_layers = stored and set(map(tuple, stored.conversations.values())) == set(map(tuple, conversations.values()))
-    if stored and same_layers and not changed and abs(points_moved(stored.baseline, run.tokens)) <= _CHURN:
-        return msgspec.structs.replace(stored, probed=True) if probed and not stored.probed else None
-    return Snapshot(test=run.name, baseline=run.tokens, conversations=conversations, probed=probed)
+    ours, theirs = (set(map(tuple, snapshot.conversations.values())) for snapshot in (fresh, stored))
+    if ours != theirs or abs(points_moved(stored.baseline, fresh.baseline)) > _CHURN:
+        return fresh
+    return msgspec.structs.replace(stored, probed=True) if fresh.probed and not stored.probed else None

@@ -39,6 +39,7 @@ _SHIFTS = [
     timedelta(days=days, hours=hours, minutes=11, seconds=13).total_seconds()
     for days, hours in ((432, 7), (611, 13), (871, 19))
 ]
+_WAYS_OUT = f"{PROBE_FAILED.fix}, or mark this test `agent_replay(probe=False)`"
 _HALVINGS = 8
 _PATIENCE = 20  # seconds, on top of five times what the tests took
 _NOT_INHERITED = ("COV_CORE_", "COVERAGE_PROCESS_", "PYTEST_XDIST_", "PYTEST_CURRENT_TEST", "GITHUB_STEP_SUMMARY")
@@ -67,7 +68,8 @@ class Probe:
         for outcome, seen in unseen.values():
             reason = seen.failure.strip().splitlines()[-3:] if seen else self._trouble.splitlines()
             message = "the test stopped short in the probe" if seen else "the probe did not finish"
-            self._add(outcome, PROBE_FAILED.finding(message, notes=[visible(line[:200]) for line in reason]))
+            notes = [visible(line[:200]) for line in reason]
+            self._add(outcome, PROBE_FAILED.finding(message, notes=notes, help=_WAYS_OUT))
 
     def _compare(
         self, pending: dict[str, Outcome], leaks: dict[str, Finding]
@@ -92,8 +94,8 @@ class Probe:
                 else:
                     continue
                 del pending[test]
-            leaks |= self._explain(suspects, seed)
-        self._find_lines({test: leak for test, leak in leaks.items() if len(leak.clock_reads) > 1})
+            self._find_lines(leaks | self._explain(suspects, seed), shift)  # a shift that is known to show them
+            leaks = {}
         return unseen
 
     def _explain(self, suspects: dict[str, tuple[Outcome, Observation, Difference]], seed: int) -> dict[str, Finding]:
@@ -118,12 +120,12 @@ class Probe:
                 leaks[test] = finding
         return leaks
 
-    def _find_lines(self, leaks: dict[str, Finding]) -> None:
-        control = self._run(leaks, 1, 0)
+    def _find_lines(self, leaks: dict[str, Finding], shift: float) -> None:
+        control = self._run([test for test, leak in leaks.items() if len(leak.clock_reads) > 1], 1, 0)
         for attempt in range(_HALVINGS):
             open_ = {test: leak for test, leak in leaks.items() if len(leak.clock_reads) > 1 and test in control}
             lines = _half([leak.clock_reads for leak in open_.values()], attempt)
-            seen = self._run(open_, 1, _SHIFTS[0], lines)
+            seen = self._run(open_, 1, shift, lines)
             if not seen:
                 return
             for test, observation in seen.items():
@@ -136,8 +138,6 @@ class Probe:
         """A leak is the more specific cause of a changed layer, and `--snapshot-update` is no remedy for it."""
         run = outcome.run
         added = relevel([finding], self._project.settings.rules)
-        if finding.rule in outcome.allowed:
-            finding.severity = "note"
         if finding.rule == PROBE_FAILED.id and outcome.snapshot:
             outcome.snapshot.probed = False
         elif finding.severity == "error" and added:

@@ -81,13 +81,14 @@ class Probed:
         """The choice is made before other plugins make theirs, and holds after: a shard may be cut differently here."""
         wanted = set(self._job.tests)
         chosen = [item for item in items if item.nodeid in wanted]
-        self._test_files = {item.nodeid.partition("::")[0] for item in items}
+        self._test_files = {self._runner.project.locations.show(path) for path in {item.path for item in items}}
         yield
         items[:] = chosen
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if not report.passed:
-            self._failure = self._failure or report.longreprtext
+            skipped = isinstance(report.longrepr, tuple) and report.longrepr[2]
+            self._failure = self._failure or skipped or report.longreprtext
         if report.when != "teardown":
             return
         packed, run = getattr(report, "agentreplay", None), self._runner.run

@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-import os
-import shlex
+import threading
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 from msgspec import Struct, structs
 
-from agentreplay import providers
 from agentreplay.app.settings import Marker
 from agentreplay.capture import credentials
 from agentreplay.capture.clock import Clock, Shift
 from agentreplay.capture.sockets import Sockets
-from agentreplay.cassette import files
-from agentreplay.cassette import format as cassettes
 from agentreplay.core.errors import InputError
-from agentreplay.core.rules.unchecked import FILE_UNUSABLE, NOTHING_CHECKED
-from agentreplay.plugin import upkeep
 from agentreplay.plugin.assessment import Assessment
-from agentreplay.plugin.locations import names_within_module
+from agentreplay.plugin.cassette_file import CassetteFile
 from agentreplay.plugin.outcome import Outcome, compare_with_snapshot
 from agentreplay.plugin.project import Project
 from agentreplay.plugin.traffic import Recording, Replay, Traffic
@@ -47,24 +40,23 @@ def marker_of(item: pytest.Item) -> Marker:
 class TestRun:
     __test__ = False
 
-    def __init__(self, item: pytest.Item, project: Project, marker: Marker, path: Path) -> None:
-        self.item, self.project, self.marker, self.path = item, project, marker, path
+    def __init__(self, item: pytest.Item, project: Project, marker: Marker, cassette: CassetteFile) -> None:
+        self.item, self.project, self.marker, self.cassette = item, project, marker, cassette
         self.completed = True
         self.judged = False
         """The failure that pytest is about to report is ours."""
         self.resources = ExitStack()
+        self.threads_before = set(threading.enumerate())
         self._outcome: tuple[object, Outcome] | None = None
 
-    def start(self, sockets: Sockets, probe: ProbeClock | None) -> None:
+    def start(self, sockets: Sockets, probe: ProbeClock | None, *, record: bool) -> None:
         project, settings, root = self.project, self.project.settings, self.project.locations.root
-        self._probed, exists = bool(probe), self.path.exists()
-        kind = (
-            Recording if project.record == "all" or (project.record and not exists) else Replay if exists else Traffic
-        )
+        self._probed = bool(probe)
+        kind = Recording if record else Replay if self.cassette.path.exists() else Traffic
         clock = Clock(root, "time-machine" if probe else settings.clock, probe.shift if probe else None)
-        self.traffic = traffic = kind(project, sockets, clock, self._advice)
+        self.traffic = traffic = kind(project, sockets, clock, self.cassette.advice)
         if isinstance(traffic, Replay):
-            self._load(traffic)
+            self.cassette.load(traffic)
             # While others are being recorded, a client made here may be theirs too, so real keys stay.
             keys = credentials.MODEL_KEYS | credentials.AWS_KEYS
             self.resources.enter_context(credentials.placeholders(keys, replace=not project.record))
@@ -102,53 +94,18 @@ class TestRun:
     def finish(self) -> Outcome:
         self.outcome()  # which settles each call's fork, for the cassette
         traffic, notice, recorded = self.traffic, None, False
-        if isinstance(traffic, Recording) and (cassette := traffic.cassette(self.item.nodeid)):
-            answered = any(providers.calls_model(e.request) and not e.failed for e in cassette.exchanges)
-            if not self.completed or traffic.obstacles:
-                notice = f"{self.item.nodeid} was not recorded: the test did not pass"
-            elif answered:
-                recorded = self._save(cassette)
+        if isinstance(traffic, Recording) and traffic.mode == "recorded":
+            if self.completed and not traffic.obstacles:
+                recorded = self.cassette.save(traffic)
             else:
-                message = "nothing was recorded: every model call failed"
-                traffic.obstacles.append(NOTHING_CHECKED.finding(message, help=self._advice()))
+                notice = f"{self.item.nodeid} was not recorded: the test did not pass"
         return structs.replace(self.outcome(), notice=notice, recorded=recorded)
 
     def _judge(self, final: bool) -> Outcome:
         assessment = self.assess()
         run = assessment.result(completed=self.completed, final=final)
-        run.location = f"{self.item.location[0]}:{(self.item.location[1] or 0) + 1}"
+        run.location = f"{self.project.locations.show(self.item.path)}:{(self.item.location[1] or 0) + 1}"
         if self._probed or not final:
             return Outcome(run=run, layouts=assessment.layouts())
-        snapshot = self.project.locations.snapshot(self.item)
-        outcome = compare_with_snapshot(run, assessment.layouts(), snapshot, self.project)
-        outcome.allowed = [allowance.rule for allowance in self.traffic.declarations.allowances]
-        return outcome
-
-    def _save(self, cassette: cassettes.Cassette) -> bool:
-        try:
-            files.replace(self.path, cassettes.dumps(cassette, self.traffic.redactor))
-        except InputError as error:
-            self.traffic.obstacles.append(FILE_UNUSABLE.finding(str(error), help=self._advice()))
-        return not self.traffic.obstacles
-
-    def _load(self, traffic: Replay) -> None:
-        name = self.project.locations.show(self.path)
-        try:
-            cassette = cassettes.load(self.path, name, traffic.pieces)
-            traffic.begin(cassette.exchanges)
-            traffic.clock.instant = cassette.recorded_at.timestamp()
-        except InputError as error:
-            help_ = f"restore it from version control, or {self._advice()}"
-            message = str(error) if str(error).startswith(name) else f"{name}: {error}"
-            traffic.obstacles.append(FILE_UNUSABLE.finding(message, help=help_))
-            traffic.begin([])
-
-    def _advice(self) -> str:
-        exists = self.path.exists()
-        module = os.path.relpath(self.item.path, self.item.config.invocation_params.dir)
-        test = shlex.quote("::".join([module, *names_within_module(self.item)]))
-        command = f"record it{' again' * exists}:\npytest --agent-replay-record={'all' if exists else 'missing'} {test}"
-        if not exists and (old := upkeep.likely_old_cassette(self.item, self.path, self.project.locations)):
-            move = shlex.join(["git", "mv", *map(self.project.locations.show, (old, self.path))])
-            return f"if the test was renamed, move its old cassette:\n{move}\notherwise {command}"
-        return command
+        project = self.project if self.marker.probe else structs.replace(self.project, probe="never")
+        return compare_with_snapshot(run, assessment.layouts(), self.item, project)

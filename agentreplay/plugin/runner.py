@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -15,6 +17,7 @@ from agentreplay.capture.sockets import Sockets
 from agentreplay.capture.switchboard import Blocked, Switchboard
 from agentreplay.core.errors import InputError
 from agentreplay.plugin import wants_replay
+from agentreplay.plugin.cassette_file import CassetteFile
 from agentreplay.plugin.failures import JUDGED
 from agentreplay.plugin.fixture import AgentReplay
 from agentreplay.plugin.guard import Guard, PlaceholderGuard
@@ -38,6 +41,7 @@ class Runner:
         self.guard = (Guard if project.everything else PlaceholderGuard)(project, self._sockets)
         self._board.listener = self.guard
         self._wide_fixtures: list[object] = []
+        self._first_to_use: dict[Path, pytest.Item] = {}
 
         session, self._collection = ExitStack(), ExitStack()
         session.callback(self.patches.undo)
@@ -73,10 +77,11 @@ class Runner:
             marker = marker_of(item)
         except InputError as error:
             pytest.fail(f"agentreplay: {error}", pytrace=False)
-        path = self.project.locations.cassette(item, marker.cassette)
-        if self.project.everything or wants_replay(item) or path.exists():
-            self.run = TestRun(item, self.project, marker, path)
-            self.run.start(self._sockets, self.probe)
+        locations = self.project.locations
+        cassette = CassetteFile(item, locations.cassette(item, marker.cassette), locations)
+        if self.project.everything or wants_replay(item) or cassette.path.exists():
+            self.run = TestRun(item, self.project, marker, cassette)
+            self.run.start(self._sockets, self.probe, record=self._due_for_recording(cassette, item))
             self._board.listener = self.run.traffic
         with self._explaining_blocks():
             return (yield)
@@ -113,6 +118,8 @@ class Runner:
             self._wide_fixtures.clear()
             self._board.listener = self.guard
             run.resources.close()
+            if isinstance(self.guard, PlaceholderGuard):
+                self.guard.strays |= set(threading.enumerate()) - run.threads_before
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
@@ -143,6 +150,15 @@ class Runner:
 
     def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[Any]) -> None:
         self._return_to_test(fixturedef)
+
+    def _due_for_recording(self, cassette: CassetteFile, item: pytest.Item) -> bool:
+        """Of the tests that share a cassette, the first records it and the others replay it."""
+        if not self.project.record:
+            return False
+        first = self._first_to_use.setdefault(cassette.path, item) is item
+        return not cassette.path.exists() or (
+            self.project.record == "all" and first and not cassette.from_newer_release
+        )
 
     def _leave_test(self, fixture: object) -> None:
         if self.run and (self._wide_fixtures or self._board.listener is self.run.traffic):

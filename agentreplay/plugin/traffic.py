@@ -136,11 +136,8 @@ class Recording(Traffic):
             sent.live, sent.tap, sent.exchange.time = True, Tap(sent.exchange), monotonic() - self._started
             return sent.tap
 
-    def cassette(self, test: str) -> Cassette | None:
-        """None unless a model answered."""
+    def cassette(self, test: str) -> Cassette:
         live = [sent.tap for sent in self.sent if sent.live and sent.tap]
-        if not any(providers.calls_model(tap.exchange.request) for tap in live):
-            return None
         self.redactor.learn_environment(os.environ)
         for tap in live:
             self.redactor.learn_headers(tap.headers)

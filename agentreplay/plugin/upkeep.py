@@ -15,7 +15,6 @@ import msgspec
 import pytest
 from msgspec import Struct
 
-from agentreplay.capture.switchboard import monotonic
 from agentreplay.core.text import count
 from agentreplay.core.verdict import Finding
 from agentreplay.plugin.locations import SNAPSHOT_EXTENSION, SNAPSHOT_FOLDER, Locations
@@ -47,18 +46,13 @@ class Census:
         self._items: list[pytest.Item] = []
         self._collected: set[str] = set()
         self._incomplete: set[str] = set()
-        self._started = monotonic()
-        self.seconds = 0.0
-        """That collecting took."""
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._items.append(item)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        (self._collected if report.passed else self._incomplete).add(report.nodeid.partition("::")[0])
-
-    def pytest_collection_finish(self) -> None:
-        self.seconds = monotonic() - self._started
+        module = self._locations.show(self._config.rootpath / report.nodeid.partition("::")[0])
+        (self._collected if report.passed else self._incomplete).add(module)
 
     def inventory(self, session: pytest.Session, obstacles: list[Finding]) -> Inventory:
         option, root = self._config.option, self._locations.root

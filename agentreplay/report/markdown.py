@@ -42,7 +42,7 @@ def _status(passed: bool) -> str:
 def _lead(suite: Row) -> str:
     cells = suite.cells()
     moved = f" (baseline {cells['baseline']})" if suite.points else ""
-    loss = f"**{count(suite.lost, 'token')}** lost on every run" if suite.lost else "No tokens lost"
+    loss = f"**{count(suite.lost, 'token')}** lost on every run" if suite.lost else "No tokens lost within a run"
     return f"Hit rate **{_figure(cells['hit rate'])}** of a possible {cells['ceiling']}{moved}. {loss}."
 
 

@@ -37,8 +37,11 @@ _PATTERNS = [
         rf"(?:(?<![a-z])(?:key|sig|auth|assertion)|signature|{_NAME})=([^&\s\"'<>#]+)",
         "key secret passw credential token": rf"(?i)(?:{_NAME})\\?[\"']? ?[:=] ?\\?[\"']?"
         rf"({_HAS_DIGIT}(?![\w.]{{1,200}}[(\[])[\w+/.~-]{{12,}}=*)",
+        "key secret passw token": rf"\b[A-Z_]{{0,40}}(?:{_NAME.upper()}) ?[:=] ?[\"']?"
+        rf"(?![\w.]{{1,200}}[(\[])([^\s\"'$<{{]{{8,}})",
     }.items()
 ]
+_JSON_FIELD = re.compile(r'"([\w-]{1,60})" ?: ?"((?:[^"\\]|\\.){1,10000})"')
 _SECRET_FIELD = re.compile(
     rf"(?i)(?:^|[_-]|(?<=[a-z]))(?:{_NAME}|authorization|cookie|organi[sz]ation[_-]?(?:id|uuid))$(?<!page_token)(?<!pagetoken)"
 )
@@ -129,7 +132,7 @@ class Redactor:
             return [self._value(item, by_value=by_value) for item in value]
         if not isinstance(value, str) or not value:
             return value
-        if _SECRET_FIELD.search(name) and (len(value) >= 8 or "pass" in name.lower()):
+        if _named_secret(name, value):
             return self._placeholder(value)
         return self._replace([value], self._spans(value, by_value=by_value))[0]
 
@@ -137,6 +140,8 @@ class Redactor:
         lower = text.lower()
         patterns = [pattern for words, pattern in _PATTERNS if any(word in lower for word in words)]
         spans = [found.span(found.lastindex or 0) for pattern in patterns for found in pattern.finditer(text)]
+        if '":' in text:
+            spans += [found.span(2) for found in _JSON_FIELD.finditer(text) if _named_secret(*found.groups())]
         spans += [found.span() for pattern in self._patterns for found in pattern.finditer(text) if found[0]]
         for secret in self._known if by_value else ():
             if secret in text:
@@ -176,16 +181,17 @@ class Redactor:
                     fields[path].append((holder, key))
         for places in fields.values():
             pieces = [holder[key] for holder, key in places]
-            text = "".join(pieces)
-            named = [found.span(2) for found in _JSON_FIELD.finditer(text) if _SECRET_FIELD.search(found[1])]
-            pieces = self._replace(pieces, named)
             cleaned = self._replace(pieces, self._spans("".join(pieces), by_value=True))
             for (holder, key), piece in zip(places, cleaned, strict=True):
                 holder[key] = piece
         return list(self.outgoing(events))
 
 
-_JSON_FIELD = re.compile(r'"([\w-]{1,60})" ?: ?"((?:[^"\\]|\\.){6,})"')
+def _named_secret(name: str, value: str) -> bool:
+    """A bare `token` is also what models and blockchains call other things."""
+    if name.lower() == "token" and len(value) < 16 and not any(map(str.isdigit, value)):
+        return False
+    return bool(_SECRET_FIELD.search(name)) and (len(value) >= 8 or "pass" in name.lower())
 
 
 def _strings(value: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any, Any]]:

@@ -28,6 +28,14 @@ def test_a_call_without_a_cassette_is_blocked_and_named(project, monkeypatch):
         def test_wide_fixture(shared):
             pass
 
+        @pytest.fixture(scope="module")
+        def broken():
+            Agent().run()
+
+        @pytest.mark.parametrize("n", range(2))
+        def test_broken_fixture(broken, n):
+            pass
+
         class TestCase(unittest.TestCase):
             def test_method(self):
                 Agent().run()
@@ -36,11 +44,11 @@ def test_a_call_without_a_cassette_is_blocked_and_named(project, monkeypatch):
             assert os.environ["ANTHROPIC_API_KEY"] != "ambient"
     """)
     result = project.replay()
-    result.assert_outcomes(failed=5, passed=1)
-    assert list(result.errors.values()) == [["cassette-missing"]] * 5
+    result.assert_outcomes(failed=5, passed=1, errors=2)
+    assert list(result.errors.values()) == [["cassette-missing"]] * 6
     assert "pytest --agent-replay-record=missing test_agent.py::TestCase::test_method" in result.text
     assert "outside a test and its function fixtures" in result.text
-    assert "Traceback" not in result.text
+    assert "Error" not in result.text
 
 
 def test_a_call_during_collection_is_blocked_even_if_swallowed(project):
@@ -62,6 +70,52 @@ def test_without_the_flag_only_marked_and_recorded_tests_are_held(project, monke
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     project.pytest().assert_outcomes(passed=2, failed=1)
     assert len(project.server.seen) == 3
+
+
+def test_a_recorded_test_stays_offline_under_another_rootdir(project):
+    project.tests("def test(): Agent().run()", "inner/test_agent.py")
+    project.record()
+    project.server.seen.clear()
+    project.pytest("--rootdir=inner", "inner", "--agent-replay-probe=never").assert_outcomes(passed=1)
+    assert project.server.seen == []
+
+
+def test_a_thread_that_outlives_a_replayed_test_stays_offline(project):
+    project.tests("""
+        import contextlib, threading
+        go = threading.Event()
+
+        def late():
+            go.wait()
+            with contextlib.suppress(BaseException):
+                Agent(anthropic.Anthropic(api_key="dummy")).run()
+
+        thread = threading.Thread(target=late)
+
+        @pytest.mark.agent_replay
+        def test_starts_it():
+            thread.start()
+
+        def test_next():
+            go.set()
+            thread.join()
+    """)
+    result = project.pytest()
+    assert (result.ret, project.server.seen) == (1, [])
+    assert "outlived a replayed test" in result.stdout.str()
+
+
+def test_a_shared_cassette_is_recorded_once(project):
+    project.tests("""
+        @pytest.mark.agent_replay(cassette="shared/session")
+        @pytest.mark.parametrize("tasks", ["a", "ab"])
+        def test(tasks):
+            agent = Agent()
+            for task in tasks:
+                agent.run(task)
+    """)
+    assert project.record().errors == {"test[ab]": ["cassette-stale"]}
+    assert (list(project.files("*.json")), len(project.server.seen)) == (["cassettes/shared/session.json"], 3)
 
 
 def test_an_unused_plugin_loads_next_to_nothing(project):
@@ -148,6 +202,7 @@ def test_a_damaged_cassette_is_named_and_kept(project):
         assert words in finding["message"]
     project.record(mode="missing").assert_outcomes(failed=len(damages))
     assert project.files("*.json") == damaged
+    assert project.record().errors == {"test[newer]": ["file-unusable"]}
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,7 @@ PROMPTS = """
         "pydantic": lambda: Context().began,  # pydantic
         "thread": lambda: ThreadPoolExecutor().submit(lambda: time.strftime("%H")).result(),  # thread
         "weekday": lambda: f"{datetime.date.today():%A}",  # weekday
+        "half": lambda: time.strftime("%p"),  # half
         "year": lambda: datetime.date.today().year,  # year
         "age": lambda: f"{(datetime.date.today() - datetime.date(2020, 1, 1)).days} days ago",  # age
     }
@@ -70,7 +71,12 @@ LEAKY = """
         assert prompts.TIMES["year"]() == 2020
         run(prompts.TIMES["weekday"]())
 
-    def test_fixed_date():
+    @pytest.fixture
+    def frozen():
+        with freezegun.freeze_time("1990-01-01"):
+            yield
+
+    def test_fixed_date(frozen):
         run("Released on 2024-03-01 at 10:00.")
 
     def test_session_layer():
@@ -93,7 +99,6 @@ def processes(project):
 
 def test_each_leak_is_named_with_its_line_and_never_accepted(project):
     project.write("prompts.py", PROMPTS)
-    project.write("conftest.py", COUNTER)
     project.tests(LEAKY)
     lines = {
         line.rpartition("# ")[2]: f"prompts.py:{number}"
@@ -116,7 +121,6 @@ def test_each_leak_is_named_with_its_line_and_never_accepted(project):
         "test_fixed_date.prompt",
         "test_session_layer.prompt",
     ]
-    assert processes(project) < len(expected)
 
     again = project.replay("--snapshot-update", "-n2", "-k", "uuid or order or fixed", probe="auto")
     assert again.errors == {name: rules for name, rules in expected.items() if "uuid" in name or "order" in name}
@@ -141,10 +145,10 @@ def test_a_time_rebuilt_each_turn_is_told_from_other_reads(project):
 
 def test_a_green_suite_starts_no_process_but_an_unprobed_snapshot_stays_due(project):
     project.write("conftest.py", COUNTER)
-    project.tests("def test(): Agent().run()")
+    project.tests("@pytest.mark.parametrize('n', range(8))\ndef test(n): Agent().run()")
     project.record(probe="never")
     assert processes(project) == 0
-    assert project.replay("--snapshot-update", "--cov=agent", probe="auto").ret == 0
+    assert project.replay("--snapshot-update", "--cov=agent", "-n2", probe="auto").ret == 0
     assert processes(project) == 3
     assert project.replay(probe="auto").ret == 0
     assert processes(project) == 0
@@ -177,3 +181,5 @@ def test_a_probe_that_crashes_or_hangs_is_no_pass(project, trouble, words):
     assert result.errors == {"test": ["probe-failed"]}
     assert words in result.text
     assert project.files("*.prompt") == {}
+    project.edit("test_agent.py", "def test", "@pytest.mark.agent_replay(probe=False)\ndef test")
+    assert project.record(probe="auto").ret == 0
