@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from agentreplay.core.call import Call
-from agentreplay.core.lineage import Lineage, Step, anchors
+from agentreplay.core.lineage import DISTINCT, Lineage, Step, anchors
 from agentreplay.core.prompt import Kind, Prompt, Purpose, Tier
 from agentreplay.core.volatile import resemblance
 
@@ -54,18 +54,26 @@ def _telling_line(step: Step) -> str:
 def _attach_declared(steps: list[Step]) -> None:
     """Link what content alone cannot: a declared fork that shares no history, and the restart after a compaction."""
     latest: Step | None = None
-    compactions: list[Step] = []
+    quoting: dict[Step, Step] = {}  # first requests, with the compaction whose summary they hold
+    unquoted: list[Step] = []
+    openers = [step for step in steps if step.role == "turn" and step.parent is None]
     for step in steps:
         if step.role != "turn":
             continue
-        if step.parent is None and (compaction := _restarted(step, compactions)):
-            compactions.remove(compaction)
+        if step.parent is None and (compaction := quoting.get(step) or _restarted(step, unquoted)):
+            unquoted = [other for other in unquoted if other is not compaction]
             step.follow(compaction.parent or compaction)
             step.restarts = True
         elif step.parent is None and step.call.fork and latest:
             step.follow(_branching_point(latest, step.prompt))
         if step.declared == "compaction" and not step.restarts:
-            compactions.append(step)
+            later = (opener for opener in openers if opener.number > step.number and opener not in quoting)
+            if len(line := _telling_line(step)) >= DISTINCT and (
+                restart := next((o for o in later if _quotes(o, line)), None)
+            ):
+                quoting[restart] = step
+            else:
+                unquoted.append(step)
         if not step.declared or step.restarts:
             latest = step
 
@@ -77,14 +85,13 @@ def _branching_point(latest: Step, fork: Prompt) -> Step:
     return opening if fork.shared_with(opening.prompt) is opening.prompt.end else latest
 
 
+def _quotes(step: Step, line: str) -> bool:
+    """In the history, or in the system prompt, where a summary breaks the cache."""
+    return any(line in prefix.block.content for prefix in step.prompt.backwards(step.prompt.end))
+
+
 def _restarted(step: Step, compactions: list[Step]) -> Step | None:
-    """The compaction that a fresh history follows: the one whose summary it holds, else one that nothing followed."""
-    if not compactions:
-        return None
-    text = "\n".join(prefix.block.content for prefix in step.prompt.history.since())
-    for compaction in compactions:
-        if (line := _telling_line(compaction)) and line in text:
-            return compaction
+    """Where no request holds its summary, a compaction is followed by the next fresh history like its own."""
     for compaction in reversed(compactions):
         parent = compaction.parent or compaction
         went_on = compaction.children or any(child.number > compaction.number for child in parent.children)

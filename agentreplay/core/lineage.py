@@ -17,7 +17,7 @@ from agentreplay.core.verdict import Role
 from agentreplay.core.volatile import resemblance
 
 _CANDIDATES = 64  # requests weighed for one anchor; "OK" may have been the reply to thousands
-_DISTINCT = 16  # a shorter reply, such as a label, can turn up in unrelated requests by chance
+DISTINCT = 16  # a shorter reply, such as a label, can turn up in unrelated requests by chance
 
 
 class Step:
@@ -193,7 +193,7 @@ class Lineage:
 
 
 def _distinct(anchor: str, turn: list[Prefix]) -> bool:
-    return len(anchor) >= _DISTINCT or any(prefix.block.kind is Kind.CALL for prefix in turn)
+    return len(anchor) >= DISTINCT or any(prefix.block.kind is Kind.CALL for prefix in turn)
 
 
 def _asked(step: Step, block: Block) -> bool:

@@ -189,3 +189,14 @@ def test_a_hand_off_of_one_file_is_no_pasted_transcript(run):
         [user(f"Review this:\n{tool_round(0)[1]['content'][0]['content']}")], system="You review code.", tools=None
     )
     assert run([*loop(4), (brief, None)]).findings == []
+
+
+@pytest.mark.parametrize("in_system", [False, True])
+def test_the_restart_is_the_request_that_holds_the_summary(in_system):
+    asked = body([*history(2), assistant("Both files are fine."), user("Summarise the session.")])
+    summary = "Two files were read."
+    restart = body([user("Go on.")], system=[text(RULES + summary) | MARK]) if in_system else body([user(summary)])
+    subagent = body([user("Look around.")], tools=TOOLS[:1])
+    result = judge([*turns(3), sent(asked, assistant(summary), fork="compaction"), subagent, restart])
+    assert shape(result)[-2:] == [("conversation-2", "turn"), ("main", "turn")]
+    assert rules(result) == ["system-changed"] * in_system

@@ -191,7 +191,8 @@ def _shared_starts(trace: Trace) -> Iterator[Finding]:
                     "requests share the start of a block, and blocks are cached only whole",
                     step,
                     change,
-                    severity="error" if in_history(prefix) else "warning",
+                    # Where the conversation goes on, the entry is read after all, and the loss is only at its start.
+                    severity="error" if in_history(prefix) and not step.children else "warning",
                     lost_tokens=lost,
                     help=f"split {prefix.path} where the requests part, and put a marker on the shared half",
                 )
