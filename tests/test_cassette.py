@@ -128,3 +128,9 @@ def test_a_secret_is_found_across_the_pieces_of_a_stream():
         "".join(event["data"]["delta"]["text"] for event in response.events)
         == 'Use <secret-1> or <secret-2> {"password": "<secret-3>"}'
     )
+
+
+@pytest.mark.parametrize("time", [b"NaN", b"Infinity", b"-1", b'"0"'])
+def test_a_time_that_is_no_time_is_named(time):
+    with pytest.raises(InputError, match=r"exchanges\[0\]\.time"):
+        loaded(stored([sent(body(history(0)))]).replace(b'"time": 0.0', b'"time": ' + time))

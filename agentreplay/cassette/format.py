@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -32,6 +32,8 @@ from agentreplay.wire.redaction import Redactor
 FORMAT = 1
 _WORTH_A_REFERENCE = 60  # bytes
 _MAX_MESSAGES = 100_000  # in one request, which is the API's limit too
+
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 
 
 class Cassette(Struct):
@@ -59,9 +61,9 @@ class _Response(_Message, kw_only=True):
 
 class _Entry(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     number: int
-    time: float
-    latency: float = 0
-    idle: float = 0
+    time: _Seconds
+    latency: _Seconds = 0
+    idle: _Seconds = 0
     fork: Fork | None = None
     allow: tuple[Allowance, ...] = ()
     teardown: bool = False

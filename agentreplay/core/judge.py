@@ -47,8 +47,7 @@ def relevel(findings: Iterable[Finding], levels: Levels) -> list[Finding]:
 
 def _allowed(hits: list[Finding], allowances: Sequence[Allowance]) -> Iterator[Finding]:
     for allowance in allowances:
-        level = RULES[allowance.rule].level
-        matching = [hit for hit in hits if hit.rule == allowance.rule and hit.severity == level]
+        matching = [hit for hit in hits if hit.rule == allowance.rule and hit.severity == RULES[hit.rule].level]
         for hit in matching[: allowance.times]:
             hit.severity, hit.help, hit.notes = "note", "", [f"allowed: {allowance.reason}"]
         if not any(hit.rule == allowance.rule for hit in hits):
