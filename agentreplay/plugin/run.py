@@ -13,6 +13,7 @@ from agentreplay.capture import credentials
 from agentreplay.capture.clock import Clock, Shift
 from agentreplay.capture.sockets import Sockets
 from agentreplay.core.errors import InputError
+from agentreplay.plugin import wants_replay
 from agentreplay.plugin.assessment import Assessment
 from agentreplay.plugin.cassette_file import CassetteFile
 from agentreplay.plugin.outcome import Outcome, compare_with_snapshot
@@ -55,16 +56,15 @@ class TestRun:
         kind = Recording if record else Replay if self.cassette.path.exists() else Traffic
         clock = Clock(root, "time-machine" if probe else settings.clock, probe.shift if probe else None)
         self.traffic = traffic = kind(project, sockets, clock, self.cassette.advice)
-        if isinstance(traffic, Replay):
-            self.cassette.load(traffic)
+        if isinstance(traffic, Recording):
+            traffic.begin()
+        elif isinstance(traffic, Replay) or wants_replay(self.item):
             # While others are being recorded, a client made here may be theirs too, so real keys stay.
             keys = credentials.MODEL_KEYS | credentials.AWS_KEYS
             self.resources.enter_context(credentials.placeholders(keys, replace=not project.record))
             self.resources.enter_context(credentials.without_clouds())
-        elif isinstance(traffic, Recording):
-            traffic.begin()
-        elif not project.everything:
-            self.resources.enter_context(credentials.placeholders(credentials.MODEL_KEYS))
+        if isinstance(traffic, Replay):
+            self.cassette.load(traffic)
         if probe and clock.instant is None:
             clock.instant = probe.instant
         if clock.instant is not None:
