@@ -1,12 +1,14 @@
 """The cassette format and its redaction, on plain values."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agentreplay.cassette import files
 from agentreplay.cassette import format as cassettes
 from agentreplay.core.errors import InputError
 from agentreplay.wire.body import Pieces
@@ -134,3 +136,17 @@ def test_a_secret_is_found_across_the_pieces_of_a_stream():
 def test_a_time_that_is_no_time_is_named(time):
     with pytest.raises(InputError, match=r"exchanges\[0\]\.time"):
         loaded(stored([sent(body(history(0)))]).replace(b'"time": 0.0', b'"time": ' + time))
+
+
+def test_writers_at_once_leave_one_whole_file(tmp_path):
+    texts = [str(n) * 200_000 for n in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda text: files.replace(tmp_path / "a.json", text), texts))
+    assert [path.read_text() in texts for path in tmp_path.iterdir()] == [True]
+
+
+def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "a.json").open("wb") as file:
+        file.truncate(files.MAX_BYTES + 1)
+    with pytest.raises(InputError, match="larger than the limit"):
+        cassettes.load(tmp_path / "a.json", "a.json", Pieces())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -63,7 +63,7 @@ def _check_file(path: str, settings: Settings, progress: Progress) -> Run:
     return run
 
 
-def merge(paths: Iterable[str]) -> Verdict:
+def merge(paths: Sequence[str]) -> Verdict:
     """The suite's gates are dropped from each shard, to be applied once to the whole."""
     merged, runs = Verdict(), dict[str, Run]()
     for path in paths:
@@ -75,7 +75,7 @@ def merge(paths: Iterable[str]) -> Verdict:
             finding
             for finding in shard.findings
             if finding not in merged.findings
-            and not (finding.rule == HIT_RATE_LOW.id and shard.partial)
+            and not (finding.rule == HIT_RATE_LOW.id and (shard.partial or len(paths) > 1))
             and not (finding.rule == NOTHING_CHECKED.id and finding.help == NOTHING_CHECKED.fix)
         ]
     merged.runs = sorted(runs.values(), key=lambda run: run.name)

@@ -39,7 +39,7 @@ def apply_gates(verdict: Verdict, settings: Settings, fail_under: float | None) 
         findings += against_floors(verdict.tokens, floor, settings.min_efficiency)
         if not verdict.tokens.total and all(run.passed for run in verdict.runs):
             findings.append(NOTHING_CHECKED.finding("no model request was checked"))
-    verdict.findings += relevel(findings, settings.rules)
+    verdict.findings += [finding for finding in relevel(findings, settings.rules) if finding not in verdict.findings]
     for run in verdict.runs:
         add_dollars(run)
 

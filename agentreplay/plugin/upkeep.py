@@ -71,16 +71,18 @@ class Census:
                 orphans.append(str(path))
             else:
                 narrowed = True
-        return Inventory(narrowed=narrowed or self._names_some_files(), orphans=sorted(orphans), obstacles=obstacles)
+        return Inventory(
+            narrowed=narrowed or self._leaves_out_neighbours(), orphans=sorted(orphans), obstacles=obstacles
+        )
 
-    def _names_some_files(self) -> bool:
-        """As in sharding by file."""
+    def _leaves_out_neighbours(self) -> bool:
+        """As in sharding by file or folder. A top-level folder is taken for the whole suite, as in `pytest tests`."""
+        root, patterns = self._locations.root.resolve(), self._config.getini("python_files")
         named = {(self._config.invocation_params.dir / argument).resolve() for argument in self._config.args}
-        patterns = self._config.getini("python_files")
-        siblings = {
-            file for path in named if path.is_file() for pattern in patterns for file in path.parent.glob(pattern)
-        }
-        return bool(siblings - named)
+        searches = {(path.parent, "**/") for path in named if root in path.parent.parents}
+        searches |= {(path.parent, "") for path in named if path.is_file()}
+        files = (file for folder, depth in searches for pattern in patterns for file in folder.glob(depth + pattern))
+        return any(named.isdisjoint([file, *file.parents]) for file in files)
 
     def _stored_files(self) -> Iterator[Path]:
         yield from self._locations.cassettes.rglob("*.json")

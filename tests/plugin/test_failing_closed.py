@@ -128,11 +128,12 @@ def test_an_unused_plugin_loads_next_to_nothing(project):
 
 
 def test_checking_nothing_fails_unless_the_run_is_narrowed(project):
-    project.write("test_other.py", "def test_a(): pass\ndef test_b(): pass")
-    result = project.replay()
+    project.write("tests/unit/test_a.py", "def test_a(): pass")
+    project.write("tests/agent/test_b.py", "def test_b(): pass")
+    result = project.replay("tests")
     assert (result.ret, result.report["passed"], result.report["hit_rate"]) == (1, False, None)
     assert "nothing-checked" in result.text
-    assert project.replay("test_other.py::test_a").ret == 0
+    assert project.replay("tests/unit").ret == project.replay("-k", "test_a").ret == 0
 
 
 def test_a_stale_cassette_says_how_to_record_again(project, monkeypatch):

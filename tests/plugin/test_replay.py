@@ -41,11 +41,11 @@ def test_every_way_of_calling_records_and_replays(project):
                 replies = list(pool.map(lambda n: client.messages.create(**question(n)), range(24)))
             assert [reply.content[0].text.split()[-1] for reply in replies] == [f"Q{n}." for n in range(24)]
 
-        def test_gathered():
-            async def main():
-                client = anthropic.AsyncAnthropic()
-                return await asyncio.gather(*(client.messages.create(**question(n)) for n in range(12)))
-            assert [reply.content[0].text.split()[-1] for reply in asyncio.run(main())] == [f"Q{n}." for n in range(12)]
+        @pytest.mark.asyncio
+        async def test_gathered():
+            client = anthropic.AsyncAnthropic()
+            replies = await asyncio.gather(*(client.messages.create(**question(n)) for n in range(12)))
+            assert [reply.content[0].text.split()[-1] for reply in replies] == [f"Q{n}." for n in range(12)]
 
         @pytest.mark.parametrize("stream", [False, True])
         def test_tool_runner(stream):
@@ -190,6 +190,30 @@ def test_other_http_calls_are_replayed_and_loopback_ones_pass_through(project):
     project.pytest("--agent-replay", "--agent-replay-probe=never").assert_outcomes(passed=1)
     assert [seen["path"] for seen in project.server.seen] == ["/health"]
     assert b"s3cr3t" not in project.files("test_fetch.json").popitem()[1]
+
+
+def test_odd_json_survives_recording_workers_and_every_report(project):
+    project.tests(r"""
+        import httpx2, json, os
+        ODD = "half an emoji \ud83d"
+
+        @pytest.mark.parametrize("broken", [False, True])
+        def test(broken):
+            tools = [{"name": "t", "input_schema": {"$lines": [10**30], "$from": 1, "description": ODD}}]
+            messages = [{"role": "user", "content": ODD}]
+            for turn in range(2):
+                body = {"model": MODEL, "tools": tools, "system": f"{ODD} {broken and turn}", "messages": messages}
+                reply = httpx2.post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", content=json.dumps(body)).json()
+                assert turn or reply["content"][0]["text"].endswith(ODD)
+                messages += [{"role": "assistant", "content": reply["content"]}, {"role": "user", "content": "on"}]
+    """)
+    reports = ("--agent-replay-report=html:r.html", "--agent-replay-report=md:r.md")
+    assert (
+        project.record("-n2", probe="auto").errors
+        == project.replay(*reports).errors
+        == {"test[True]": ["system-changed"]}
+    )
+    assert "U+D83D" in (project.path / "r.md").read_text(encoding="utf-8")
 
 
 def test_no_secret_is_stored_or_reported(project, monkeypatch):
