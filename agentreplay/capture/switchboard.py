@@ -34,6 +34,11 @@ def decompressed(data: bytes, headers: Iterable[tuple[str, str]]) -> bytes:
         return b""
 
 
+def milliseconds() -> int:
+    """The precision that cassettes keep, so that calls overlap in replay exactly as they did while recording."""
+    return int(monotonic() * 1000)
+
+
 class Blocked(BaseException):
     """A call that replay cannot answer. It is no Exception, so that SDKs neither retry nor disguise it."""
 
@@ -54,13 +59,13 @@ class Tap:
         self._status = 0
         self._decoded = False
         self._chunks: list[bytes] = []
-        self._started = monotonic()
+        self.started = milliseconds()
         self._ended: str | None = None
 
     def begin(self, status: int, headers: Iterable[tuple[str, str]], *, decoded: bool = False) -> None:
         """`decoded` says that the client has decompressed what will be fed."""
         self._status, self.headers, self._decoded = status, list(headers), decoded
-        self.exchange.latency = monotonic() - self._started
+        self.exchange.latency = (milliseconds() - self.started) / 1000
 
     def feed(self, chunk: bytes) -> None:
         self._chunks.append(chunk)
@@ -75,7 +80,7 @@ class Tap:
         """Only the first call counts. `how` is as in `Exchange.ended`."""
         if self._ended is None:
             self._ended = how
-            self.exchange.latency = self.exchange.latency or monotonic() - self._started
+            self.exchange.latency = self.exchange.latency or (milliseconds() - self.started) / 1000
 
     def fail(self, error: BaseException) -> None:
         names = " ".join(type_.__name__ for type_ in type(error).__mro__)

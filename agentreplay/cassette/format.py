@@ -199,8 +199,8 @@ class _Writer:
             sent.pop("base64", None)  # it could hide a secret, and the call is matched by its URL well enough
         entry = {
             "number": number,
-            "time": int((exchange.time or 0) * 1000) / 1000,  # rounded down, so that no two come to overlap
-            "latency": int(exchange.latency * 1000) / 1000,
+            "time": exchange.time or 0.0,
+            "latency": exchange.latency,
             "idle": exchange.idle,
             "fork": msgspec.to_builtins(exchange.fork),
             "allow": msgspec.to_builtins(exchange.allowances),

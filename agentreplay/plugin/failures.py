@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import pytest
 
@@ -39,6 +40,26 @@ class Reports:
         return self.main is not None and self.main.skipped
 
 
+class _Headline(NamedTuple):
+    path: str
+    lineno: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.lineno}: {self.message}"
+
+
+class _Failure:
+    """Text with a headline. On CI, pytest's short summary would repeat the whole of a plain string."""
+
+    def __init__(self, text: str, report: pytest.TestReport) -> None:
+        self._text = text
+        self.reprcrash = _Headline(report.location[0], (report.location[1] or 0) + 1, text.partition("\n")[0])
+
+    def __str__(self) -> str:
+        return self._text
+
+
 def tell_pytest(config: pytest.Config, verdict: Verdict, tests: dict[str, Reports]) -> None:
     """A cause that many tests share is spelled out for the first of them only."""
     first_with: dict[tuple[object, ...], Run] = {}
@@ -57,7 +78,7 @@ def tell_pytest(config: pytest.Config, verdict: Verdict, tests: dict[str, Report
         elif vars(report)["agentreplay"] != JUDGED:
             report.sections.append(("agentreplay", text))
         else:
-            report.longrepr = text
+            report.longrepr = _Failure(text, report)  # type: ignore[assignment]
 
 
 def _fail_late(config: pytest.Config, passed: pytest.TestReport, text: str) -> None:
@@ -68,5 +89,6 @@ def _fail_late(config: pytest.Config, passed: pytest.TestReport, text: str) -> N
                 reports.remove(passed)
         if not reporter.stats.get("passed"):
             reporter.stats.pop("passed", None)
-    failed = pytest.TestReport(passed.nodeid, passed.location, passed.keywords, "failed", text, "call")
+    failed = pytest.TestReport(passed.nodeid, passed.location, passed.keywords, "failed", None, "call")
+    failed.longrepr = _Failure(text, failed)  # type: ignore[assignment]
     config.hook.pytest_runtest_logreport(report=failed)

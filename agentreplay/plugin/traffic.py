@@ -16,7 +16,7 @@ from agentreplay.app.playback import Playback, Take, misfit
 from agentreplay.capture import frames, signin, travel
 from agentreplay.capture.clock import Clock
 from agentreplay.capture.sockets import Sockets, is_loopback
-from agentreplay.capture.switchboard import Blocked, Outgoing, Tap, monotonic
+from agentreplay.capture.switchboard import Blocked, Outgoing, Tap, milliseconds
 from agentreplay.cassette.format import Cassette
 from agentreplay.core.errors import InputError
 from agentreplay.core.prompt import Prompt
@@ -126,14 +126,15 @@ class Recording(Traffic):
 
     def begin(self) -> None:
         self.began = datetime.fromtimestamp(0, UTC) + timedelta(seconds=travel.real_time())
-        self._started = monotonic()
+        self._started = milliseconds()
 
     def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
         if not is_model_call(outgoing) and (is_loopback(address(outgoing.url)[0]) or self.signing_in()):
             return None
         with self._lock:
             sent = self.note(self.read(outgoing))
-            sent.live, sent.tap, sent.exchange.time = True, Tap(sent.exchange), monotonic() - self._started
+            sent.live, sent.tap = True, Tap(sent.exchange)
+            sent.exchange.time = (sent.tap.started - self._started) / 1000
             return sent.tap
 
     def cassette(self, test: str) -> Cassette:

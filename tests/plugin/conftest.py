@@ -68,6 +68,7 @@ class Project:
 @pytest.fixture
 def project(pytester, server, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    monkeypatch.setenv("CI", "true")
     monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # an edit within the second would not be seen
     return Project(pytester, server)
