@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from agentreplay.core.text import count
 from agentreplay.core.verdict import Run, Verdict
 from agentreplay.report import findings, inert, overview, picture, wording
@@ -58,7 +60,9 @@ def _causes(causes: Sequence[Cause], verbosity: int, detail: bool) -> Iterator[l
                 others = cause.runs[1:] if verbosity > 0 else []
                 yield [title, f"   in {cause.reach}", *(f"      {run.name}" for run in others), *rest]
             else:
-                brief.append(f"{findings.title(cause.finding)} in {wording.counted(cause.runs)}")
+                # Request numbers are each run's own.
+                finding = cause.finding if len(cause.runs) == 1 else replace(cause.finding, request=None, requests=[])
+                brief.append(f"{findings.title(finding)} in {wording.counted(cause.runs)}")
         if rest_of_them := alike[len(shown) :]:
             brief.append(f"{overview.omitted(rest_of_them)} (-v shows all)")
         yield brief
