@@ -34,7 +34,7 @@ def frameworks(session: nox.Session) -> None:
 @nox.session(venv_backend="uv")
 def lowest(session: nox.Session) -> None:
     """The test suite with the oldest dependencies that pyproject.toml allows."""
-    session.install("--resolution=lowest-direct", ".[test]")
+    session.install("--resolution=lowest-direct", "--compile-bytecode", ".[test]")
     session.run("pytest", "-n", "auto", *session.posargs)
 
 
