@@ -66,7 +66,7 @@ class Analysis:
 
     def add(self, exchange: Exchange, prompt: Prompt | str | None = None, reply: Reply | None = None) -> Call | None:
         """`prompt` and `reply` are for a caller who has read them already."""
-        if not (providers.calls_model(exchange.request) and providers.asks_for_answer(exchange.request)):
+        if not providers.is_model_request(exchange.request):
             self._skipped += 1
             return None
         self._numbered += 1

@@ -25,7 +25,7 @@ class Take:
 
     def __init__(self, exchange: Exchange, order: int, interpreter: Interpreter) -> None:
         self.exchange, self.order = exchange, order
-        self.answers = _is_answer(exchange.request)
+        self.answers = providers.is_model_request(exchange.request)
         prompt = interpreter.prompt(exchange.request) if self.answers else ""
         self.prompt = None if isinstance(prompt, str) else prompt
         self.reply = interpreter.reply(exchange) if self.prompt else Reply()
@@ -118,10 +118,6 @@ def misfit(request: Request, prompt: Prompt, take: Take) -> str | None:
     withdrawn = take.prompt.tool_names - prompt.tool_names if take.prompt else frozenset()
     called = [block.name for block in take.reply.blocks if block.kind is Kind.CALL and block.name in withdrawn]
     return f"the recorded response calls `{called[0]}`, which it does not offer" if called else None
-
-
-def _is_answer(request: Request) -> bool:
-    return providers.calls_model(request) and providers.asks_for_answer(request)
 
 
 def _streams(request: Request) -> bool:

@@ -52,7 +52,7 @@ class Assessment:
         own = [*traffic.obstacles, *(self._staleness(completed) if final else ())]
         if whole:
             own += [*traffic.declarations.unused(), *self._unused_layers(), *self._floors()]
-        findings = relevel([*findings, *relevel(own, traffic.project.settings.rules)], {})
+        findings = relevel([*findings, *own], traffic.project.settings.rules)
         return structs.replace(
             self.run, findings=redacted(findings, traffic.redactor), completed=completed or bool(traffic.obstacles)
         )

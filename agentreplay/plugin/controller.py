@@ -18,6 +18,7 @@ from agentreplay.core.text import count
 from agentreplay.core.verdict import Verdict
 from agentreplay.plugin.failures import Reports, tell_pytest
 from agentreplay.plugin.outcome import Outcome
+from agentreplay.plugin.parcels import pack, unpack
 from agentreplay.plugin.project import Project
 from agentreplay.plugin.upkeep import Census, Inventory, tidy
 from agentreplay.report import terminal
@@ -45,7 +46,7 @@ class Controller:
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         self._workers += 1
         if packed := getattr(node, "workeroutput", {}).get("agentreplay"):
-            self._inventory = Inventory.unpack(packed)
+            self._inventory = unpack(packed, Inventory)
             self._verdict.findings += [f for f in self._inventory.obstacles if f not in self._verdict.findings]
         if error:
             message = f"worker {node.gateway.id} died, so results may be missing"
@@ -55,7 +56,7 @@ class Controller:
         config, verdict = self._config, self._verdict
         obstacles = config.pluginmanager.get_plugin("agentreplay-runner").guard.obstacles  # type: ignore[union-attr]
         if hasattr(config, "workeroutput"):
-            config.workeroutput["agentreplay"] = self._census.inventory(session, obstacles).pack()
+            config.workeroutput["agentreplay"] = pack(self._census.inventory(session, obstacles))
             return
         tests = Reports.by_test(reports)
         outcomes = [test.outcome for test in tests.values() if test.outcome and not test.excused]

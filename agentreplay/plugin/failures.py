@@ -9,6 +9,7 @@ import pytest
 
 from agentreplay.core.verdict import Run, Verdict
 from agentreplay.plugin.outcome import Outcome
+from agentreplay.plugin.parcels import unpack
 from agentreplay.report.findings import failure
 
 JUDGED = "judged"
@@ -29,7 +30,7 @@ class Reports:
         for report in reports:
             test = tests.setdefault(report.nodeid, cls())
             if report.when == "teardown":
-                test.outcome, test.last = Outcome.unpack(vars(report)["agentreplay"]), report
+                test.outcome, test.last = unpack(vars(report)["agentreplay"], Outcome), report
             else:
                 test.main = report
         return tests

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-
 import msgspec
 import pytest
 from msgspec import Struct
@@ -30,14 +28,6 @@ class Outcome(Struct, kw_only=True):
     path: str = ""
     recorded: bool = False
     notice: str | None = None
-
-    def pack(self) -> str:
-        """As ASCII, since xdist cannot carry a lone surrogate."""
-        return json.dumps(msgspec.to_builtins(self))
-
-    @classmethod
-    def unpack(cls, text: str) -> Outcome:
-        return msgspec.convert(json.loads(text), cls)
 
 
 def compare_with_snapshot(run: Run, layouts: list[Layout], item: pytest.Item, project: Project) -> Outcome:
@@ -70,7 +60,7 @@ def compare_with_snapshot(run: Run, layouts: list[Layout], item: pytest.Item, pr
         )
         outcome.snapshot = fresh if stored is None or changes else _without_churn(stored, fresh)
     elif stored or run.mode != "watched":
-        run.findings = relevel([*run.findings, *relevel(changes, project.settings.rules)], {})
+        run.findings = relevel([*run.findings, *changes], project.settings.rules)
     return outcome
 
 

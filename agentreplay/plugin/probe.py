@@ -7,7 +7,6 @@ the line that read the clock is found by shifting half of the candidate lines at
 
 from __future__ import annotations
 
-import json
 import os
 import subprocess
 import sys
@@ -31,6 +30,7 @@ from agentreplay.core.verdict import Finding
 from agentreplay.core.volatile import Volatility
 from agentreplay.plugin import PROBE_VARIABLE
 from agentreplay.plugin.outcome import Outcome
+from agentreplay.plugin.parcels import unpack
 from agentreplay.plugin.probed import Job, Observation
 from agentreplay.plugin.project import Project
 
@@ -176,7 +176,7 @@ class Probe:
             except subprocess.TimeoutExpired:
                 self._trouble = f"it hung, and was stopped after {self._timeout:.0f} s"
             written = output.read_text().split("\n")[:-1]
-        return {seen.test: seen for seen in (msgspec.convert(json.loads(line), Observation) for line in written)}
+        return {seen.test: seen for seen in (unpack(line, Observation) for line in written)}
 
     def _command(self, folder: Path) -> list[str]:
         has = self._config.pluginmanager.has_plugin

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Generator
 from pathlib import Path
 from types import FrameType
@@ -17,6 +16,7 @@ from agentreplay.core.rules.unstable import TIMESTAMP_LEAK
 from agentreplay.core.snapshot import Layout
 from agentreplay.core.verdict import Finding
 from agentreplay.plugin.outcome import Outcome
+from agentreplay.plugin.parcels import pack, unpack
 from agentreplay.plugin.run import ProbeClock
 from agentreplay.plugin.runner import Runner
 
@@ -92,7 +92,7 @@ class Probed:
         if report.when != "teardown":
             return
         packed, run = getattr(report, "agentreplay", None), self._runner.run
-        outcome = Outcome.unpack(packed) if packed else None
+        outcome = unpack(packed, Outcome) if packed else None
         own = run.traffic.clock.readers if run else {}
         observation = Observation(
             test=report.nodeid,
@@ -106,7 +106,7 @@ class Probed:
         self._clock.readers |= {line: None for line in own if line.rpartition(":")[0] not in self._test_files}
         self._failure = ""
         with self._output.open("a") as file:
-            print(json.dumps(msgspec.to_builtins(observation)), file=file)
+            print(pack(observation), file=file)
 
     def _offset(self, frame: FrameType | None) -> float:
         run = self._runner.run

@@ -21,6 +21,7 @@ from agentreplay.plugin.cassette_file import CassetteFile
 from agentreplay.plugin.failures import JUDGED
 from agentreplay.plugin.fixture import AgentReplay
 from agentreplay.plugin.guard import Guard, PlaceholderGuard
+from agentreplay.plugin.parcels import pack
 from agentreplay.plugin.project import Project
 from agentreplay.plugin.run import ProbeClock, TestRun, marker_of
 from agentreplay.report.findings import failure
@@ -131,7 +132,7 @@ class Runner:
         if (gave_up or report.failed) and call.when != "teardown" and not run.judged:
             run.completed = False
         if run.relevant and call.when == "teardown":
-            report.agentreplay = run.finish().pack()
+            report.agentreplay = pack(run.finish())
         elif run.relevant:
             report.agentreplay = JUDGED if run.judged else ""
         return report

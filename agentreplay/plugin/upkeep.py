@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -11,7 +10,6 @@ from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
-import msgspec
 import pytest
 from msgspec import Struct
 
@@ -29,13 +27,6 @@ class Inventory(Struct, kw_only=True):
     narrowed: bool
     orphans: list[str]
     obstacles: list[Finding]
-
-    def pack(self) -> str:
-        return json.dumps(msgspec.to_builtins(self))
-
-    @classmethod
-    def unpack(cls, text: str) -> Inventory:
-        return msgspec.convert(json.loads(text), cls)
 
 
 class Census:

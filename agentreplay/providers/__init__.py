@@ -46,6 +46,10 @@ def asks_for_answer(request: Request) -> bool:
     return not _NO_ANSWER.search(request.path)
 
 
+def is_model_request(request: Request) -> bool:
+    return calls_model(request) and asks_for_answer(request)
+
+
 class Readers:
     """One reader for each API. They share their chains, so a conversation is followed from one API to another."""
 
