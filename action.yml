@@ -11,6 +11,9 @@ inputs:
   fail-under:
     description: A floor for the hit rate of the tests that run, in percent.
     default: ""
+  shard:
+    description: Whether this is one of several jobs, which leaves the suite's gates to `agentreplay report`.
+    default: "false"
   working-directory:
     description: Where pytest runs.
     default: .
@@ -37,6 +40,7 @@ runs:
         ARGS: ${{ inputs.args }}
         FAIL_UNDER: ${{ inputs.fail-under }}
         NAME: ${{ inputs.name }}
+        SHARD: ${{ inputs.shard }}
       shell: python
       run: |
         import os, shlex, subprocess, sys, tempfile
@@ -49,6 +53,8 @@ runs:
         options = [f"--agent-replay-report={kind}:{stem}.{kind}" for kind in ("json", "md", "html")]
         if floor := os.environ["FAIL_UNDER"]:
             options.append(f"--agent-replay-fail-under={floor}")
+        if os.environ.get("SHARD", "").lower() == "true":
+            options.append("--agent-replay-shard")
         options += shlex.split(os.environ["ARGS"])
         sys.exit(subprocess.call([sys.executable, "-m", "pytest", "--agent-replay", *options]))
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.standin import StandIn
 
-AMBIENT = ("ANTHROPIC_", "OPENAI_", "AWS_", "GOOGLE_", "GCLOUD_", "AZURE_", "CLOUD_ML_")
+AMBIENT = ("ANTHROPIC_", "OPENAI_", "AWS_", "GOOGLE_", "GCLOUD_", "AZURE_", "CLOUD_ML_", "GEMINI_")
 AMBIENT += ("GITHUB_", "PYTEST_XDIST_", "PYTHONHASHSEED")
 
 

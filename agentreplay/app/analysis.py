@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Sequence
+from itertools import starmap
+
+from msgspec import Struct
 
 from agentreplay import providers
 from agentreplay.app.settings import ForkSetting, Settings
@@ -11,15 +15,22 @@ from agentreplay.core.errors import InputError
 from agentreplay.core.judge import judge, relevel
 from agentreplay.core.layers import LayerSpec
 from agentreplay.core.prompt import Prompt
-from agentreplay.core.rules.unchecked import UNCHECKED_REQUEST
+from agentreplay.core.rules.unchecked import UNCHECKED_REQUEST, UNREADABLE_REQUEST
 from agentreplay.core.text import count
 from agentreplay.core.trace import Trace
-from agentreplay.core.verdict import Run
+from agentreplay.core.verdict import Finding, Run
 from agentreplay.providers.reader import Threads
+from agentreplay.wire.body import Body
 from agentreplay.wire.exchange import Exchange, Request
 
-# What a body of the wrong shape raises in a reader. The provider would have answered 400.
-_MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError)
+_MODELLED_PATH = re.compile(r"/(?:messages|chat/completions|responses|converse|converse-stream)/?$")
+
+
+class Unread(Struct, frozen=True):
+    """Why a model request has no prompt."""
+
+    reason: str
+    unmodelled_api: str | None = None
 
 
 class Interpreter:
@@ -33,15 +44,20 @@ class Interpreter:
     def holds_threads(self) -> bool:
         return bool(self._threads)
 
-    def prompt(self, request: Request) -> Prompt | str:
-        """The prompt, or the reason why there is none."""
-        reader = self.readers.find(request)
-        if reader is None:
-            return "its API is not modelled"
+    def prompt(self, request: Request) -> Prompt | Unread:
         try:
-            return reader.prompt(request, self._threads) or "it continues a thread whose start was not seen"
-        except _MALFORMED:
-            return "its body is not of the shape that the API takes"
+            if reader := self.readers.find(request):
+                return reader.prompt(request, self._threads) or Unread("it continues a thread whose start was not seen")
+        except InputError:
+            raise
+        except Exception as error:  # raised inside the agent's call, it could be swallowed there
+            return Unread(f"its body is not of a shape that agentreplay knows ({type(error).__name__})")
+        if not isinstance(request.body, Body):
+            return Unread("its body is missing, cut short or not JSON")
+        if _MODELLED_PATH.search(request.path) or (not request.path and "messages" in request.body):
+            return Unread("its body has no list of messages")
+        api = _api_name(request)
+        return Unread(f"{api} is not modelled", api)
 
     def reply(self, exchange: Exchange) -> Reply:
         reader = self.readers.find(exchange.request)
@@ -49,7 +65,9 @@ class Interpreter:
             return Reply()
         try:
             return reader.reply(exchange.request, exchange.response, self._threads)
-        except _MALFORMED:
+        except InputError:
+            raise
+        except Exception:  # the request can be judged without its reply
             return Reply()
 
 
@@ -62,22 +80,22 @@ class Analysis:
         self.calls: list[Call] = []
         self._skipped = 0
         self._numbered = 0
-        self._unchecked: dict[str, list[int]] = {}
+        self._unchecked: dict[Unread, list[tuple[int, str]]] = {}  # each request's number, and its place in a file
 
-    def add(self, exchange: Exchange, prompt: Prompt | str | None = None, reply: Reply | None = None) -> Call | None:
+    def add(self, exchange: Exchange, prompt: Prompt | None = None, reply: Reply | None = None) -> Call | None:
         """`prompt` and `reply` are for a caller who has read them already."""
         if not providers.is_model_request(exchange.request):
             self._skipped += 1
             return None
         self._numbered += 1
-        prompt = prompt or self.interpreter.prompt(exchange.request)
-        if isinstance(prompt, str):
+        read = prompt or self.interpreter.prompt(exchange.request)
+        if isinstance(read, Unread):
             if not exchange.failed:
-                self._unchecked.setdefault(prompt, []).append(self._numbered)
+                self._unchecked.setdefault(read, []).append((self._numbered, exchange.place))
             return None
         call = Call(
             number=self._numbered,
-            prompt=prompt,
+            prompt=read,
             reply=reply or self.interpreter.reply(exchange),
             failed=exchange.failed,
             time=None if exchange.time is None else exchange.time + exchange.idle,
@@ -93,14 +111,26 @@ class Analysis:
         trace = Trace(self.calls, layers, declarable=declarable)
         run = judge(name, trace, allowances, self.settings.rules)
         run.skipped = self._skipped
-        unchecked = (
-            UNCHECKED_REQUEST.finding(
-                f"{count(len(numbers), 'model request')} not checked: {reason}", request=numbers[0], requests=numbers
-            )
-            for reason, numbers in self._unchecked.items()
-        )
-        run.findings += relevel(unchecked, self.settings.rules)
+        run.findings = relevel([*run.findings, *starmap(_not_checked, self._unchecked.items())], self.settings.rules)
+        run.unmodelled = {why.unmodelled_api: len(seen) for why, seen in self._unchecked.items() if why.unmodelled_api}
         return run, trace
+
+
+def _not_checked(why: Unread, seen: list[tuple[int, str]]) -> Finding:
+    numbers, place = [number for number, _ in seen], seen[0][1]
+    return (UNCHECKED_REQUEST if why.unmodelled_api else UNREADABLE_REQUEST).finding(
+        f"{count(len(seen), 'model request')} not checked: {why.reason}",
+        request=numbers[0],
+        requests=numbers,
+        notes=[f"the first is at {place}"] if place else [],
+    )
+
+
+def _api_name(request: Request) -> str:
+    method = re.split("[/:]", request.path.rstrip("/"))[-1]
+    if (isinstance(request.body, Body) and "contents" in request.body) or method == "interactions":
+        return "Gemini"
+    return f"the {method} API" if method else "an unknown API"
 
 
 def declared_fork(forks: Iterable[ForkSetting], prompt: Prompt, callers: Collection[str] = ()) -> ForkSetting | None:

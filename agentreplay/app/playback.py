@@ -26,8 +26,8 @@ class Take:
     def __init__(self, exchange: Exchange, order: int, interpreter: Interpreter) -> None:
         self.exchange, self.order = exchange, order
         self.answers = providers.is_model_request(exchange.request)
-        prompt = interpreter.prompt(exchange.request) if self.answers else ""
-        self.prompt = None if isinstance(prompt, str) else prompt
+        prompt = interpreter.prompt(exchange.request) if self.answers else None
+        self.prompt = prompt if isinstance(prompt, Prompt) else None
         self.reply = interpreter.reply(exchange) if self.prompt else Reply()
         self.played = False
 

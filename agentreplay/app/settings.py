@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -155,13 +155,32 @@ class Marker(_Table):
         return self.fail_under is not None or self.min_efficiency is not None
 
 
-def load(folder: Path) -> Settings:
-    """From the nearest `pyproject.toml` at or above `folder`."""
+def load(folder: Path, otherwise: Settings | None = None) -> Settings:
+    """From the nearest `pyproject.toml` at or above `folder` that has our table."""
     for path in (parent / "pyproject.toml" for parent in (folder, *folder.parents)):
         if path.is_file():
             try:
                 document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
             except (OSError, ValueError, RecursionError) as error:
                 raise InputError(f"{path}: {error}") from None
-            return Settings.parse(document.get("tool", {}).get("agentreplay", {}), f"{path}, [tool.agentreplay]")
-    return Settings.parse({}, "")
+            tables = dict(_tables_like_ours(document))
+            ours = tables.pop("tool.agentreplay", None)
+            if tables:
+                raise InputError(f"{path}: [{next(iter(tables))}] is not read; did you mean [tool.agentreplay]?")
+            if ours is not None:
+                return Settings.parse(ours, f"{path}, [tool.agentreplay]")
+    return otherwise or Settings.parse({}, "")
+
+
+def _tables_like_ours(table: Mapping[str, Any], path: str = "") -> Iterator[tuple[str, Any]]:
+    """Our table, and any with a similar name and a key like ours. A dependency's table has the name alone."""
+    for name, inner in table.items():
+        if path + name == "tool.agentreplay":
+            yield path + name, inner
+        elif isinstance(inner, Mapping):
+            bare = re.sub(r"pytest|tools?|[^a-z]", "", name.lower())
+            similar = difflib.get_close_matches(bare, ["agentreplay"], cutoff=0.75)
+            if similar and any(difflib.get_close_matches(key, Settings.model_fields, cutoff=0.8) for key in inner):
+                yield path + name, inner
+            elif path.count(".") < 3:
+                yield from _tables_like_ours(inner, f"{path}{name}.")

@@ -52,7 +52,7 @@ class Clock:
         self._running = ExitStack()
         self._running.enter_context(travel.LIBRARIES[self._library](self._now))
         if self.instant is not None:
-            self._running.enter_context(self._following_sleeps())
+            self._running.enter_context(self._patching_time())
 
     def stop(self) -> None:
         self._wanted = False
@@ -115,7 +115,7 @@ class Clock:
         self._slept = max(self._slept, until)
 
     @contextmanager
-    def _following_sleeps(self) -> Iterator[None]:
+    def _patching_time(self) -> Iterator[None]:
         def following(sleep: Callable[[float], None]) -> Callable[[float], None]:
             def followed(seconds: float) -> None:
                 with self._sleeping(seconds) as wait:
@@ -132,6 +132,9 @@ class Clock:
 
         patches = Patches()
         patches.wrap(time, "sleep", following)
+        # With no argument these two ask the system for the time, past every clock library.
+        patches.wrap(time, "ctime", lambda ctime: lambda at=None: ctime(time.time() if at is None else at))
+        patches.wrap(time, "asctime", lambda asctime: lambda at=None: asctime(at or time.localtime()))
         if asyncio := sys.modules.get("asyncio"):
             patches.wrap(asyncio, "sleep", following_async)
         try:

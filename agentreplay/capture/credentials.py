@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -10,16 +11,43 @@ from agentreplay.capture import signin
 
 PLACEHOLDER = signin.PLACEHOLDER
 
-MODEL_KEYS = dict.fromkeys(
+_NEEDED_KEYS = dict.fromkeys(
     ("ANTHROPIC_API_KEY", "ANTHROPIC_FOUNDRY_API_KEY", "AZURE_OPENAI_API_KEY", "GEMINI_API_KEY", "OPENAI_API_KEY"),
     PLACEHOLDER,
 )
 # For child processes and other clients that the stand-ins do not reach.
-AWS_KEYS = {"AWS_ACCESS_KEY_ID": PLACEHOLDER, "AWS_SECRET_ACCESS_KEY": PLACEHOLDER, "AWS_EC2_METADATA_DISABLED": "true"}
+_AWS_KEYS = dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), PLACEHOLDER) | {
+    "AWS_EC2_METADATA_DISABLED": "true"
+}
+_PROVIDERS = """
+    AI21 AI_GATEWAY AIML ALIBABA ANTHROPIC ANYSCALE ARK AZURE_AI AZURE_API AZURE_AD AZURE_INFERENCE BASETEN BEDROCK
+    CEREBRAS CLAUDE CO COHERE CODESTRAL DASHSCOPE DEEPINFRA DEEPSEEK FIREWORKS FRIENDLI GEMINI GENAI GOOGLE_API
+    GOOGLE_AI GOOGLE_GENERATIVE_AI GROK GROQ HELICONE HYPERBOLIC JINA KIMI LITELLM LLAMA MINIMAX MISTRAL MOONSHOT
+    MOONSHOTAI NEBIUS NOVITA NVIDIA OLLAMA OPENAI OPENROUTER PERPLEXITY PERPLEXITYAI PORTKEY PPLX PYDANTIC_AI_GATEWAY
+    QWEN REPLICATE SAMBANOVA SILICONFLOW TOGETHER TOGETHERAI UPSTAGE VERTEX VERTEXAI VOYAGE WATSONX XAI ZAI ZHIPU
+    ZHIPUAI
+"""
 # Setting one of these would change how a client signs in, so they are replaced only where they are set.
-_WHERE_SET = ("ANTHROPIC_AUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK", "AWS_SESSION_TOKEN", "OPENROUTER_API_KEY")
+_MODEL_KEY = re.compile(
+    rf"(?:\w+_)?(?:{'|'.join(_PROVIDERS.split())})_(?:\w+_)?(?:(?:API)?KEY|TOKEN)(?:_\d+)?|AWS_BEARER_TOKEN_BEDROCK"
+)
+# These serve more than models, so only a replayed test goes without them.
+_SHARED_KEYS = ("AWS_SESSION_TOKEN", "DATABRICKS_TOKEN", "HF_TOKEN", "HUGGINGFACE_API_KEY", "HUGGINGFACEHUB_API_TOKEN")
 # A client refuses to start without these, and a cassette replays whatever they are.
 _CLOUD_SETTINGS = {"ANTHROPIC_VERTEX_PROJECT_ID": PLACEHOLDER, "CLOUD_ML_REGION": "global"}
+
+
+replaced: dict[str, str] = {}
+"""The real values that placeholders have stood in for, which are secrets still."""
+
+
+def model_keys() -> dict[str, str]:
+    """Placeholders for every model provider's key that is set, and for the few that clients need in order to start."""
+    return _NEEDED_KEYS | {name: PLACEHOLDER for name in os.environ if _MODEL_KEY.fullmatch(name)}
+
+
+def all_keys() -> dict[str, str]:
+    return model_keys() | _AWS_KEYS | {name: PLACEHOLDER for name in _SHARED_KEYS if name in os.environ}
 
 
 @contextmanager
@@ -34,9 +62,8 @@ def without_clouds() -> Iterator[None]:
 @contextmanager
 def placeholders(keys: Mapping[str, str], *, replace: bool = True) -> Iterator[None]:
     """With `replace` off, ambient credentials stay, for the tests that are about to use them."""
-    if replace:
-        keys = {**keys, **{name: PLACEHOLDER for name in _WHERE_SET if name in os.environ}}
     ambient = {name: os.environ.get(name) for name in keys if replace or not os.environ.get(name)}
+    replaced.update({name: value for name, value in ambient.items() if value and value != keys[name]})
     os.environ.update({name: keys[name] for name in ambient})
     try:
         yield

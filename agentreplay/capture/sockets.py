@@ -7,6 +7,7 @@ import ipaddress
 import re
 import socket
 import ssl
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ from weakref import WeakSet
 from agentreplay.capture.patches import Patches
 from agentreplay.capture.switchboard import Switchboard
 
-_REQUEST_LINE = re.compile(rb"POST (?:https?://[^/ ]+)?(/[^ ?]*)")
+_REQUEST_LINE = re.compile(rb"(POST|GET(?=(?is:.*\nupgrade:))) (?:https?://[^/ ]+)?(/[^ ?]*)")
 
 
 def is_loopback(host: str) -> bool:
@@ -31,26 +32,35 @@ class Sockets:
         self.board = board
         self._servers: WeakSet[socket.socket] = WeakSet()
         self._searched = False
+        self._names: defaultdict[str, set[str]] = defaultdict(set)  # by the address that they were resolved to
         patches.wrap(socket.socket, "listen", self._noting_server)
         patches.wrap(socket, "getaddrinfo", self._guarding_lookup)
+        patches.wrap(socket, "gethostbyname", self._noting_name)
         for name in ("connect", "connect_ex"):
             patches.wrap(socket.socket, name, self._guarding_connect)
         for type_, name in ((socket.socket, "send"), (socket.socket, "sendall"), (ssl.SSLSocket, "send")):
             patches.wrap(type_, name, partial(self._guarding_write, _peer))
+        if hasattr(socket.socket, "sendmsg"):  # asyncio writes with it from Python 3.12 on
+            patches.wrap(socket.socket, "sendmsg", self._guarding_gathered_write)
         patches.wrap(
             ssl.SSLObject, "write", partial(self._guarding_write, lambda tls: (tls.server_hostname or "?", 443))
         )
 
+    def names(self, host: str) -> list[str]:
+        """The host as given, and the names that were looked up to get that address."""
+        return [host, *self._names.get(host, ())]
+
     def served_here(self, host: str, port: int) -> bool:
         if not is_loopback(host):
             return False
-        if not self._listening_on(port) and not self._searched:  # it may have been started before the hooks
+        if port not in self.served_ports() and not self._searched:  # it may have been started before the hooks
             self._searched = True
             self._servers |= {o for o in gc.get_objects() if socket.socket in type(o).__mro__ and _is_listening(o)}
-        return self._listening_on(port)
+        return port in self.served_ports()
 
-    def _listening_on(self, port: int) -> bool:
-        return any(server.fileno() >= 0 and server.getsockname()[1:2] == (port,) for server in list(self._servers))
+    def served_ports(self) -> list[int]:
+        names = [server.getsockname() for server in list(self._servers) if server.fileno() >= 0]
+        return [name[1] for name in names if isinstance(name, tuple)]
 
     def _noting_server(self, listen: Callable[..., None]) -> Callable[..., None]:
         def noted(server: socket.socket, *arguments: Any) -> None:
@@ -60,16 +70,26 @@ class Sockets:
         return noted
 
     def _check(self, host: Any, port: Any) -> None:
-        host = host.decode() if isinstance(host, bytes) else host or ""
-        if (listener := self.board.active) and port and not is_loopback(host):
-            listener.connecting(host, port)
+        if (listener := self.board.active) and port and not is_loopback(_text(host)):
+            listener.connecting(_text(host), port)
 
     def _guarding_lookup(self, lookup: Callable[..., Any]) -> Callable[..., Any]:
         def guarded(host: Any, port: Any, *arguments: Any, **options: Any) -> Any:
             self._check(host, port)
-            return lookup(host, port, *arguments, **options)
+            found = lookup(host, port, *arguments, **options)
+            for *_, (resolved, *_) in found:
+                self._names[resolved].add(_text(host))
+            return found
 
         return guarded
+
+    def _noting_name(self, lookup: Callable[[str], str]) -> Callable[[str], str]:
+        def noted(host: str) -> str:
+            resolved = lookup(host)
+            self._names[resolved].add(_text(host))
+            return resolved
+
+        return noted
 
     def _guarding_connect(self, connect: Callable[..., Any]) -> Callable[..., Any]:
         def guarded(client: socket.socket, address: Any) -> Any:
@@ -81,11 +101,26 @@ class Sockets:
 
     def _guarding_write(self, peer: Callable[[Any], tuple[str, int]], write: Callable[..., Any]) -> Callable[..., Any]:
         def guarded(stream: Any, data: Any, *arguments: Any, **options: Any) -> Any:
-            if (listener := self.board.active) and (line := _REQUEST_LINE.match(memoryview(data)[:2048].tobytes())):
-                listener.bypassed(*peer(stream), line[1].decode("latin-1"))
+            self._inspect(data, partial(peer, stream))
             return write(stream, data, *arguments, **options)
 
         return guarded
+
+    def _guarding_gathered_write(self, write: Callable[..., Any]) -> Callable[..., Any]:
+        def guarded(client: socket.socket, buffers: Any, *arguments: Any) -> Any:
+            buffers = list(buffers)
+            self._inspect(buffers[0] if buffers else b"", partial(_peer, client))
+            return write(client, buffers, *arguments)
+
+        return guarded
+
+    def _inspect(self, data: Any, peer: Callable[[], tuple[str, int]]) -> None:
+        if (line := _REQUEST_LINE.match(memoryview(data)[:4096].tobytes())) and (listener := self.board.active):
+            listener.bypassed(line[1].decode(), *peer(), line[2].decode("latin-1"), watched=self.board.watched)
+
+
+def _text(host: str | bytes | None) -> str:
+    return host.decode() if isinstance(host, bytes) else host or ""
 
 
 def _peer(client: socket.socket) -> tuple[str, int]:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from time import monotonic as _monotonic
 from typing import Any, Protocol
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
@@ -32,6 +33,11 @@ def decompressed(data: bytes, headers: Iterable[tuple[str, str]]) -> bytes:
         return httpx2.Response(200, headers=encodings, content=data).content
     except httpx2.DecodingError:
         return b""
+
+
+def address(url: str) -> tuple[str, int]:
+    parts = urlsplit(url)
+    return parts.hostname or "", parts.port or (443 if parts.scheme in ("https", "wss") else 80)
 
 
 def milliseconds() -> int:
@@ -128,8 +134,9 @@ class Listener(Protocol):
     def connecting(self, host: str, port: int) -> None:
         """A socket is about to reach for another machine with no hooked client behind it. May raise Blocked."""
 
-    def bypassed(self, host: str, port: int, path: str) -> None:
-        """A model call is being written to a socket with no hooked client behind it. May raise Blocked."""
+    def bypassed(self, method: str, host: str, port: int, path: str, *, watched: bool) -> None:
+        """A request that `route` cannot handle is going out: a POST by a client that is not hooked, or the GET that
+        opens a WebSocket. `watched` says that an upper hook will pass it to `watch`. May raise Blocked."""
 
 
 class Passage:
@@ -141,6 +148,8 @@ class Passage:
 class Switchboard:
     def __init__(self) -> None:
         self.listener: Listener | None = None
+        self.divert: Callable[[], Listener | None] = lambda: None
+        """Gives another listener for a call that does not belong to the running test."""
         self.relays: set[str] = set()
         """URL prefixes of our own endpoints, which hand each call to the listener themselves."""
         self._passage: ContextVar[Passage | None] = ContextVar("passage", default=None)
@@ -149,7 +158,12 @@ class Switchboard:
     @property
     def active(self) -> Listener | None:
         """None also beneath a call that was let through, so that lower layers do not handle it again."""
-        return None if self._cleared.get() else self.listener
+        return None if self._cleared.get() else self.divert() or self.listener
+
+    @property
+    def watched(self) -> bool:
+        """Whether the current call came through an upper hook."""
+        return self._passage.get() is not None
 
     def watching(self, send: Callable[[], Any], describe: Callable[[], Outgoing], follow: Follow) -> Any:
         """The upper hook: sends the call, and watches it if no hook below has seen it."""
@@ -186,6 +200,8 @@ class Switchboard:
     def route(self, listener: Listener, outgoing: Outgoing) -> Exchange | Tap | None:
         if passage := self._passage.get():
             passage.routed = True
+        if outgoing.method == "GET" and any(name.lower() == "upgrade" for name, _ in outgoing.headers):
+            listener.bypassed("GET", *address(outgoing.url), urlsplit(outgoing.url).path, watched=False)
         return None if outgoing.url.startswith(tuple(self.relays)) else listener.route(outgoing)
 
     @contextmanager

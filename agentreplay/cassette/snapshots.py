@@ -1,6 +1,6 @@
 """A test's snapshot file: its baseline, and the layers of each conversation as readable text.
 
-It is stored by a syrupy extension, but never through syrupy's `snapshot` fixture. That would delete a snapshot as
+It is written by a syrupy extension, but never through syrupy's `snapshot` fixture. That would delete a snapshot as
 unused whenever its test failed early, and could not wait for the probe before accepting one.
 """
 
@@ -11,8 +11,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 
-from syrupy.data import Snapshot as Stored
-from syrupy.data import SnapshotCollection
 from syrupy.extensions.single_file import SingleFileSnapshotExtension
 
 from agentreplay.cassette import files
@@ -58,13 +56,7 @@ class PromptExtension(SingleFileSnapshotExtension):
 
 
 def save(path: Path, snapshot: Snapshot) -> None:
-    collection = SnapshotCollection(location=str(path))
-    collection.add(Stored(name=path.stem, data=PromptExtension().serialize(snapshot)))
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        PromptExtension.write_snapshot_collection(snapshot_collection=collection)
-    except OSError as error:
-        raise InputError(f"{path} could not be written: {error.strerror}") from None
+    files.replace(path, PromptExtension().serialize(snapshot).decode())
 
 
 def load(path: Path, name: str) -> Snapshot:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, reduce
 
 from msgspec import Struct, structs
@@ -100,13 +100,15 @@ def _chain(blocks: list[tuple[str, Block]]) -> list[Prefix]:
     return reduce(lambda prefix, item: prefix.then(item[1], item[0]), blocks, Prefix()).since()
 
 
-def layouts(trace: Trace, root: str, redact: Callable[[str], str]) -> list[Layout]:
-    """One for each distinct set of shared layers, with the project's folder masked."""
+def layouts(trace: Trace, folders: Iterable[str], redact: Callable[[str], str]) -> list[Layout]:
+    """One for each distinct set of shared layers, with the project's folders masked."""
+    longest_first = sorted({folder for folder in folders if len(folder) > 1}, key=len, reverse=True)
+    spellings = dict.fromkeys(spelling for folder in longest_first for spelling in (folder, json.dumps(folder)[1:-1]))
 
     def masked(block: Block) -> Block:
         content = redact(block.content)
-        for spelling in {root, json.dumps(root)[1:-1]}:
-            if len(root) > 1 and spelling in content:
+        for spelling in spellings:
+            if spelling in content:
                 content = re.sub(
                     rf"(?<![\w.-]){re.escape(spelling)}(?![\w-])|(?<=\\n){re.escape(spelling)}", "<root>", content
                 )

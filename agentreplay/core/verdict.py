@@ -120,6 +120,8 @@ class Run(Struct, kw_only=True):
     baseline: Tokens | None = None
     skipped: int = 0
     """Exchanges that are not model requests."""
+    unmodelled: dict[str, int] = {}
+    """Requests that were not checked, by the name of their API."""
     best_effort: bool = False
     """The provider does not promise hits, so the hit rate is an upper bound."""
     completed: bool = True
@@ -163,7 +165,7 @@ class Verdict(Struct, kw_only=True):
     notices: list[str] = []
     """Housekeeping for the reader: files written, gates deferred, orphaned cassettes."""
     partial: bool = False
-    """Only some of the suite ran, so the suite's own gates are left to `agentreplay report`."""
+    """The suite's own gates were not applied: it is a shard, or a part of the suite run without the flag."""
 
     @property
     def tokens(self) -> Tokens:

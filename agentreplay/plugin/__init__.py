@@ -36,12 +36,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default="auto",
         help="when to rerun tests on another date and hash seed (default: when their shared layers are new or changed)",
     )
+    add("--agent-replay-shard", action="store_true", help="leave the suite's gates to `agentreplay report`")
     add("--agent-replay-prune", action="store_true", help="delete the cassettes and snapshots of tests that are gone")
 
 
 def asked_for(options: Any) -> bool:
     """A gate or a report that checked nothing would mislead, so each of these options implies `--agent-replay`."""
-    names = ("", "_record", "_fail_under", "_report", "_prune")
+    names = ("", "_record", "_fail_under", "_report", "_shard", "_prune")
     return any(getattr(options, f"agent_replay{name}") for name in names) or PROBE_VARIABLE in os.environ
 
 
@@ -96,7 +97,7 @@ class _Standby:
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         with ExitStack() as stack:
-            if isinstance(collector, pytest.Module) and self._locations.cassette_folder(collector.path).is_dir():
+            if isinstance(collector, pytest.Module) and self._locations.has_cassettes(collector.path):
                 stack.enter_context(_engage(self._config, self._config.option).collecting())
             return (yield)
 
@@ -109,14 +110,20 @@ class _Standby:
         if hasattr(report, "agentreplay"):
             self._reports.append(report)
             _engage(self._config, self._config.option)
+            self._hold_junit()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        self._hold_junit()
         try:
             return (yield)
         finally:
             if controller := self._config.pluginmanager.get_plugin("agentreplay-controller"):
                 controller.conclude(session, self._reports, sys.exception())
+
+    def _hold_junit(self) -> None:
+        if controller := self._config.pluginmanager.get_plugin("agentreplay-controller"):
+            controller.junit.hold()
 
 
 def wants_replay(item: pytest.Item) -> bool:

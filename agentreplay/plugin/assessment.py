@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from msgspec import structs
 
@@ -41,15 +42,15 @@ class Assessment:
         self.run, self._trace = analysis.conclude(name, layers, allowances, declarable=traffic.mode != "watched")
         self.run.mode = traffic.mode
 
-    def layouts(self) -> list[Layout]:
-        return layouts(self._trace, str(self._traffic.project.locations.root), self._traffic.redactor.without_known)
+    def layouts(self, *folders: Path) -> list[Layout]:
+        return layouts(self._trace, [str(folder) for folder in folders], self._traffic.redactor.without_known)
 
     def result(self, *, completed: bool, final: bool) -> Run:
         """`completed` if the test's body passed; `final` if no more requests will come."""
         traffic = self._traffic
         whole = completed and final and not traffic.obstacles
         findings = [finding for finding in self.run.findings if whole or finding.rule != UNUSED_DECLARATION.id]
-        own = [*traffic.obstacles, *(self._staleness(completed) if final else ())]
+        own = [*traffic.obstacles, *traffic.unjudged, *(self._staleness(completed) if final else ())]
         if whole:
             own += [*traffic.declarations.unused(), *self._unused_layers(), *self._floors()]
         findings = relevel([*findings, *own], traffic.project.settings.rules)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-from pathlib import Path
 
 import pytest
 
@@ -13,14 +12,15 @@ from agentreplay.cassette import files
 from agentreplay.cassette import format as cassettes
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE, NOTHING_CHECKED
-from agentreplay.plugin import upkeep
+from agentreplay.plugin import orphans
 from agentreplay.plugin.locations import Locations, names_within_module
 from agentreplay.plugin.traffic import Recording, Replay
 
 
 class CassetteFile:
-    def __init__(self, item: pytest.Item, path: Path, locations: Locations) -> None:
-        self._item, self.path, self._locations = item, path, locations
+    def __init__(self, item: pytest.Item, name: str | None, locations: Locations) -> None:
+        self._item, self._locations = item, locations
+        self.path = locations.cassette(item, name)
 
     @property
     def name(self) -> str:
@@ -43,7 +43,7 @@ class CassetteFile:
 
     def save(self, traffic: Recording) -> bool:
         """Returns whether there is a new cassette."""
-        cassette = traffic.cassette(self._locations.test(self._item))
+        cassette = traffic.cassette(self._locations.test_name(self._item, self._locations.base(self._item.path)))
         if not any(providers.calls_model(e.request) and not e.failed for e in cassette.exchanges):
             help_ = "check the key and record again; test the handling of errors alone with a mock transport"
             traffic.obstacles.append(
@@ -62,7 +62,7 @@ class CassetteFile:
         module = os.path.relpath(item.path, item.config.invocation_params.dir)
         test = shlex.quote("::".join([module, *names_within_module(item)]))
         command = f"record it{' again' * exists}:\npytest --agent-replay-record={'all' if exists else 'missing'} {test}"
-        if not exists and (old := upkeep.likely_old_cassette(item, self.path, self._locations)):
+        if not exists and (old := orphans.likely_old_cassette(item, self.path, self._locations)):
             move = shlex.join(["git", "mv", self._locations.show(old), self.name])
             return f"if the test was renamed, move its old cassette:\n{move}\notherwise {command}"
         return command

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from msgspec import Struct
 
 from agentreplay.app import gate
 from agentreplay.app.settings import percentage
@@ -15,13 +16,24 @@ from agentreplay.cassette import snapshots
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE, NOTHING_CHECKED
 from agentreplay.core.text import count
-from agentreplay.core.verdict import Verdict
-from agentreplay.plugin.failures import Reports, tell_pytest
+from agentreplay.core.verdict import Finding, Verdict
+from agentreplay.plugin.census import Census
+from agentreplay.plugin.failures import tell_pytest
+from agentreplay.plugin.junit import JUnit
+from agentreplay.plugin.orphans import Inventory, take_inventory, tidy
 from agentreplay.plugin.outcome import Outcome
 from agentreplay.plugin.parcels import pack, unpack
 from agentreplay.plugin.project import Project
-from agentreplay.plugin.upkeep import Census, Inventory, tidy
+from agentreplay.plugin.results import Result, final_results
 from agentreplay.report import terminal
+
+
+class _LastWord(Struct):
+    """What an xdist worker sends when it ends."""
+
+    inventory: Inventory
+    findings: list[Finding]
+    """About model calls that belong to no test."""
 
 
 class Controller:
@@ -34,8 +46,9 @@ class Controller:
             self._destinations = [gate.destination(option, folder) for option in options.agent_replay_report]
         except ValueError as error:
             raise InputError(str(error)) from None
-        self._census = Census(config, project.locations)
+        self._census = Census(config, project.locations.root)
         config.pluginmanager.register(self._census, "agentreplay-census")
+        self.junit = JUnit(config)
         self._inventory: Inventory | None = None
         self._verdict = Verdict()
         self._started, self._workers = monotonic(), 0
@@ -46,47 +59,51 @@ class Controller:
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         self._workers += 1
         if packed := getattr(node, "workeroutput", {}).get("agentreplay"):
-            self._inventory = unpack(packed, Inventory)
-            self._verdict.findings += [f for f in self._inventory.obstacles if f not in self._verdict.findings]
+            word = unpack(packed, _LastWord)
+            self._inventory = word.inventory
+            self._verdict.findings += [finding for finding in word.findings if finding not in self._verdict.findings]
         if error:
             message = f"worker {node.gateway.id} died, so results may be missing"
             self._verdict.findings.append(NOTHING_CHECKED.finding(message, help="find out why it died, and run again"))
 
     def conclude(self, session: pytest.Session, reports: list[pytest.TestReport], stop: BaseException | None) -> None:
-        config, verdict = self._config, self._verdict
-        obstacles = config.pluginmanager.get_plugin("agentreplay-runner").guard.obstacles  # type: ignore[union-attr]
+        config = self._config
+        outside_tests = config.pluginmanager.get_plugin("agentreplay-runner").findings()  # type: ignore[union-attr]
         if hasattr(config, "workeroutput"):
-            config.workeroutput["agentreplay"] = pack(self._census.inventory(session, obstacles))
+            config.workeroutput["agentreplay"] = pack(_LastWord(self._take_inventory(session), outside_tests))
             return
-        tests = Reports.by_test(reports)
-        outcomes = [test.outcome for test in tests.values() if test.outcome and not test.excused]
-        if (
-            config.option.collectonly
-            or config.option.setuponly
-            or not (outcomes or obstacles or self._project.everything)
-        ):
-            return
+        results = final_results(reports)
+        self._verdict.findings += outside_tests
+        runs_tests = not (config.option.collectonly or config.option.setuponly)
+        self.junit.stop_listening()
+        try:
+            if runs_tests and (results or self._verdict.findings or self._project.everything):
+                self._judge(session, results, stop)
+        finally:
+            self.junit.release(self._verdict)
 
-        inventory = self._inventory or self._census.inventory(session, [])
-        verdict.findings += obstacles
-        verdict.runs = sorted((outcome.run for outcome in outcomes), key=lambda run: run.name)
-        verdict.partial = inventory.narrowed or stop is not None
+    def _judge(self, session: pytest.Session, results: list[Result], stop: BaseException | None) -> None:
+        config, verdict, everything = self._config, self._verdict, self._project.everything
+        inventory = self._inventory or self._take_inventory(session)
+        outcomes = [result.outcome for result in results]
+        verdict.runs = [outcome.run for outcome in outcomes]
+        verdict.partial = config.option.agent_replay_shard or stop is not None or not (everything or inventory.whole)
         interrupted = isinstance(stop, KeyboardInterrupt) and not (session.shouldstop or session.testsfailed)
         if stop is not None and all(run.passed for run in verdict.runs):
             verdict.findings.append(NOTHING_CHECKED.finding("the run stopped early", help="run it again to the end"))
         if not interrupted:
             self._probe(outcomes)
             self._write_snapshots(outcomes)
-        verdict.notices += [test.outcome.notice for test in tests.values() if test.outcome and test.outcome.notice]
-        if stop is None and self._project.everything:
-            verdict.notices += tidy(inventory, self._project.locations, prune=config.option.agent_replay_prune)
-        if verdict.partial:
-            verdict.notices.append(
-                "a partial run: the suite's own floors and the check that anything ran are left to `agentreplay report`"
+        verdict.notices += [outcome.notice for outcome in outcomes if outcome.notice]
+        if stop is None and everything:
+            verdict.notices += tidy(
+                inventory, self._census.outcomes, self._project.locations, prune=config.option.agent_replay_prune
             )
+        if config.option.agent_replay_shard:
+            verdict.notices.append("a shard: the suite's floors and `nothing-checked` are left to `agentreplay report`")
 
         gate.apply_gates(verdict, self._project.settings, self._fail_under)
-        tell_pytest(config, verdict, tests)
+        tell_pytest(config, results)
         try:
             self._annotations = gate.publish(verdict, self._destinations, self._project.locations.root)
         except InputError as error:
@@ -108,6 +125,9 @@ class Controller:
         for annotation in self._annotations:
             terminalreporter.line(annotation)
 
+    def _take_inventory(self, session: pytest.Session) -> Inventory:
+        return take_inventory(self._census, session, self._project.locations)
+
     def _probe(self, outcomes: list[Outcome]) -> None:
         unsure = any(len(finding.clock_reads) > 1 for outcome in outcomes for finding in outcome.run.errors)
         if self._project.probe != "never" and (unsure or any(outcome.layouts for outcome in outcomes)):
@@ -115,12 +135,12 @@ class Controller:
 
             # Not the tests' own durations, which are years long under freezegun.
             seconds = (monotonic() - self._started) * max(self._workers, 1)
-            Probe(self._config, self._project, seconds).examine(outcomes)
+            Probe(self._config, seconds).examine(outcomes)
 
     def _write_snapshots(self, outcomes: list[Outcome]) -> None:
-        written = 0
+        written, refused = 0, {outcome.test for outcome in outcomes if not outcome.run.passed}
         for outcome in outcomes:
-            if outcome.snapshot and outcome.run.passed:
+            if outcome.snapshot and outcome.test not in refused:
                 try:
                     snapshots.save(Path(outcome.path), outcome.snapshot)
                     written += 1

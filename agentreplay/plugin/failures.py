@@ -2,43 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import pytest
 
-from agentreplay.core.verdict import Run, Verdict
-from agentreplay.plugin.outcome import Outcome
-from agentreplay.plugin.parcels import unpack
+from agentreplay.core.verdict import Run
+from agentreplay.plugin.results import Result
 from agentreplay.report.findings import failure
-
-JUDGED = "judged"
-"""On a report whose failure is agentreplay's and not the test's own."""
-
-
-class Reports:
-    """What pytest has said about one test."""
-
-    def __init__(self) -> None:
-        self.outcome: Outcome | None = None
-        self.main: pytest.TestReport | None = None
-        self.last: pytest.TestReport | None = None
-
-    @classmethod
-    def by_test(cls, reports: Iterable[pytest.TestReport]) -> dict[str, Reports]:
-        tests: dict[str, Reports] = {}
-        for report in reports:
-            test = tests.setdefault(report.nodeid, cls())
-            if report.when == "teardown":
-                test.outcome, test.last = unpack(vars(report)["agentreplay"], Outcome), report
-            else:
-                test.main = report
-        return tests
-
-    @property
-    def excused(self) -> bool:
-        """Skipped, or failing as `xfail` expects."""
-        return self.main is not None and self.main.skipped
 
 
 class _Headline(NamedTuple):
@@ -61,12 +31,12 @@ class _Failure:
         return self._text
 
 
-def tell_pytest(config: pytest.Config, verdict: Verdict, tests: dict[str, Reports]) -> None:
+def tell_pytest(config: pytest.Config, results: list[Result]) -> None:
     """A cause that many tests share is spelled out for the first of them only."""
     first_with: dict[tuple[object, ...], Run] = {}
-    for run in verdict.runs:
-        test = tests[run.name]
-        if not run.errors or not (report := test.main or test.last):
+    for result in results:
+        run, report = result.outcome.run, result.report
+        if not run.errors:
             continue
         first = first_with.setdefault(tuple((finding.cause, finding.help) for finding in run.errors), run)
         text = failure(run)
@@ -76,20 +46,20 @@ def tell_pytest(config: pytest.Config, verdict: Verdict, tests: dict[str, Report
             )
         if report.passed:
             _fail_late(config, report, text)
-        elif vars(report)["agentreplay"] != JUDGED:
-            report.sections.append(("agentreplay", text))
-        else:
+        elif result.failed_by_us:
             report.longrepr = _Failure(text, report)  # type: ignore[assignment]
+        else:
+            report.sections.append(("agentreplay", text))
 
 
-def _fail_late(config: pytest.Config, passed: pytest.TestReport, text: str) -> None:
+def _fail_late(config: pytest.Config, report: pytest.TestReport, text: str) -> None:
     """Turn a pass into a failure, for the summary, the JUnit file and `--last-failed` alike."""
     if reporter := config.pluginmanager.get_plugin("terminalreporter"):
         for reports in reporter.stats.values():
-            if passed in reports:
-                reports.remove(passed)
+            if report in reports:
+                reports.remove(report)
         if not reporter.stats.get("passed"):
             reporter.stats.pop("passed", None)
-    failed = pytest.TestReport(passed.nodeid, passed.location, passed.keywords, "failed", None, "call")
-    failed.longrepr = _Failure(text, failed)  # type: ignore[assignment]
-    config.hook.pytest_runtest_logreport(report=failed)
+    report.outcome, report.longrepr = "failed", _Failure(text, report)  # type: ignore[assignment]
+    vars(report).pop("wasxfail", None)
+    config.hook.pytest_runtest_logreport(report=report)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import threading
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatch
 from urllib.parse import unquote, urlsplit
-from weakref import WeakSet
 
 import pytest
 
@@ -14,14 +14,16 @@ from agentreplay import providers
 from agentreplay.capture import frames
 from agentreplay.capture.credentials import PLACEHOLDER
 from agentreplay.capture.sockets import Sockets
-from agentreplay.capture.switchboard import Blocked, Outgoing, Tap, decompressed
+from agentreplay.capture.switchboard import Blocked, Outgoing, Tap, address, decompressed
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules.rule import Rule
-from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE
+from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE, UNCHECKED_REQUEST, UNREADABLE_REQUEST
 from agentreplay.core.verdict import Finding
 from agentreplay.plugin.project import Project
 from agentreplay.wire.body import Pieces
 from agentreplay.wire.exchange import REQUEST_HEADERS, Exchange, Request, allowed
+
+_MODEL_SOCKET = re.compile(r"(?P<checked>/responses)/?$|/(?:v1|openai)/realtime/?$|BidiGenerateContent")
 
 
 def on_model_path(outgoing: Outgoing) -> bool:
@@ -41,9 +43,8 @@ def as_request(outgoing: Outgoing, pieces: Pieces) -> Request:
     return Request(outgoing.method, outgoing.url, allowed(outgoing.headers, REQUEST_HEADERS), body or outgoing.body)
 
 
-def address(url: str) -> tuple[str, int]:
-    parts = urlsplit(url)
-    return parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+def is_listed(host: str, port: int, entries: Iterable[str]) -> bool:
+    return any(fnmatch(name, entry) for entry in entries for name in (host, f"{host}:{port}"))
 
 
 def shown(url: str) -> str:
@@ -58,23 +59,28 @@ class _Failure(pytest.fail.Exception, Blocked):  # type: ignore[misc,name-define
 class Guard:
     """Listens while no test can take a call: during collection, and in fixtures wider than a function."""
 
-    def __init__(self, project: Project, sockets: Sockets) -> None:
+    reason = "it is outside a test and its function fixtures"
+    way_out = "make the call in a test or a function-scoped fixture"
+
+    def __init__(self, project: Project, sockets: Sockets, reports_to: Guard | None = None) -> None:
         self.project, self.sockets = project, sockets
-        self.obstacles: list[Finding] = []
+        self.obstacles: list[Finding] = reports_to.obstacles if reports_to else []
+        """Calls that were stopped."""
+        self.unjudged: list[Finding] = reports_to.unjudged if reports_to else []
+        """Model calls that went ahead, and that no run's verdict covers."""
 
     def needs_body(self, outgoing: Outgoing) -> bool:
         return on_model_path(outgoing)
 
     def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
         if is_model_call(outgoing) and not self.may_reach(*address(outgoing.url)):
-            raise self.block(
-                CASSETTE_MISSING,
-                f"a model call to {shown(outgoing.url)} was blocked: it is outside a test and its function fixtures",
-                help="make the call in a test or a function-scoped fixture, or list a fake server in `watch_hosts`",
-            )
-        return None
+            message = f"a model call to {shown(outgoing.url)} was blocked: {self.reason}"
+            raise self.block(CASSETTE_MISSING, message, help=f"{self.way_out}, or list a fake server in `watch_hosts`")
+        return self.watch(outgoing)
 
     def watch(self, outgoing: Outgoing) -> Tap | None:
+        if is_model_call(outgoing):
+            self.pass_over(UNCHECKED_REQUEST, f"a model call was not checked: {self.reason}", self.way_out)
         return None
 
     def refuse(self, reason: str) -> Blocked:
@@ -83,45 +89,67 @@ class Guard:
     def connecting(self, host: str, port: int) -> None:
         pass
 
-    def bypassed(self, host: str, port: int, path: str) -> None:
-        if providers.MODEL_PATH.search(unquote(path)) and not self.may_reach(host, port):
+    def bypassed(self, method: str, host: str, port: int, path: str, *, watched: bool) -> None:
+        if method == "GET":
+            if not (found := _MODEL_SOCKET.search(unquote(path))):
+                return
+            cause, way_out = "agentreplay cannot read a WebSocket", "have the agent use HTTP in tests"
+            rule = UNREADABLE_REQUEST if found["checked"] else UNCHECKED_REQUEST
+        elif providers.MODEL_PATH.search(unquote(path)):
+            cause = "agentreplay cannot intercept its transport"
+            rule, way_out = UNREADABLE_REQUEST, "use a supported client, or point this one at `agent_replay.base_url`"
+        else:
+            return
+        if not self.may_reach(host, port):
             raise self.block(
-                CASSETTE_MISSING,
-                f"a model call to {host}:{port}{path} was blocked: agentreplay cannot intercept its transport",
-                help="use a supported client, or point this one at `agent_replay.base_url`",
+                CASSETTE_MISSING, f"a model call to {host}:{port}{path} was blocked: {cause}", help=way_out
             )
+        if (method == "GET" or not watched) and f"http://{host}:{port}/" not in self.sockets.board.relays:
+            self.pass_over(rule, f"a model call to {path} was not checked: {cause}", way_out)
 
     def may_reach(self, host: str, port: int) -> bool:
         """A loopback port is not enough, since it may be a gateway to a paid API."""
         return self.listed(host, port) or self.sockets.served_here(host, port)
 
     def listed(self, host: str, port: int) -> bool:
-        return any(
-            fnmatch(name, entry) for entry in self.project.settings.watch_hosts for name in (host, f"{host}:{port}")
-        )
+        """A listed host is looked up by its name, and then connected to by its address."""
+        return any(is_listed(name, port, self.project.settings.watch_hosts) for name in self.sockets.names(host))
 
     def block(self, rule: Rule, message: str, **details: object) -> Blocked:
         """The obstacle is kept, so that the run fails even if the agent swallows the exception."""
         if not self.obstacles:  # later ones follow from the first
-            line = frames.origin(self.project.locations.root).line
-            self.obstacles.append(rule.finding(message, None, None, sent_from=line, **details))
+            self.obstacles.append(rule.finding(message, None, None, sent_from=self._line(), **details))
         return _Failure(f"{rule.id}: {message}", False)
+
+    def pass_over(self, rule: Rule, message: str, way_out: str) -> None:
+        if (finding := rule.finding(message, sent_from=self._line(), help=way_out)) not in self.unjudged:
+            self.unjudged.append(finding)
+
+    def _line(self) -> str | None:
+        return frames.origin(self.project.locations.root).line
+
+
+class LateGuard(Guard):
+    """Listens to a thread that has outlived its test, and to everything once the interpreter is shutting down."""
+
+    way_out = "wait for background work before the test ends, and start lasting workers in a wider fixture"
+
+    def __init__(self, reports_to: Guard, owner: str) -> None:
+        super().__init__(reports_to.project, reports_to.sockets, reports_to)
+        self.reason = f"it was made after {owner} had ended"
 
 
 class PlaceholderGuard(Guard):
-    """Without the flag, other tests may go live, but not with what a replayed test left behind: a key or a thread."""
+    """Without the flag, other tests may go live, but not with a placeholder key that a replayed test left behind."""
 
-    def __init__(self, project: Project, sockets: Sockets) -> None:
-        super().__init__(project, sockets)
-        self.strays: WeakSet[threading.Thread] = WeakSet()
+    reason = "it has no cassette and no key"
+    way_out = CASSETTE_MISSING.fix
 
     def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
-        stray = threading.current_thread() in self.strays
-        ours = stray or any(PLACEHOLDER in value for _, value in outgoing.headers)
-        if ours and is_model_call(outgoing) and not self.may_reach(*address(outgoing.url)):
-            reason = "its thread has outlived a replayed test" if stray else "it has no cassette and no key"
-            raise self.block(CASSETTE_MISSING, f"a model call to {shown(outgoing.url)} was blocked: {reason}")
+        return super().route(outgoing) if any(PLACEHOLDER in value for _, value in outgoing.headers) else None
+
+    def watch(self, outgoing: Outgoing) -> Tap | None:
         return None
 
-    def bypassed(self, host: str, port: int, path: str) -> None:
+    def bypassed(self, method: str, host: str, port: int, path: str, *, watched: bool) -> None:
         pass

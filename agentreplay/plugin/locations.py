@@ -1,84 +1,167 @@
-"""Where a test's cassette and snapshot are kept."""
+"""Where a test's cassette and snapshot are kept.
+
+The places follow from the test's own file and never from pytest's rootdir, which moves with the command line. A test
+that lost sight of its cassette would go live.
+"""
 
 from __future__ import annotations
 
+import glob
 import re
 import tomllib
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
 SNAPSHOT_EXTENSION = "prompt"
 SNAPSHOT_FOLDER = "__snapshots__"
 _MAX_NAME = 80
+_PROJECT_FILES = ("pyproject.toml", "pytest.toml", "pytest.ini", "tox.ini", "setup.cfg", "setup.py", ".git")
+_OTHERS_JSON = re.compile(rb'\W*\{\s*"(?!agentreplay")\w+"')
+
+
+class Store(NamedTuple):
+    """A folder of cassettes, whose subfolders mirror the test modules under `base`."""
+
+    folder: Path
+    base: Path
+
+    def mirror(self, path: Path) -> Path:
+        return self.folder / path.relative_to(self.base)
+
+    def module_folder(self, module: Path) -> Path:
+        return self.mirror(module).with_suffix("")
 
 
 class Locations:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._folders: dict[Path, Path] = {}
+        self.stores = cache(self._find_stores)
+        self._module_stores = cache(self._find_module_stores)
+        self._configured_store = cache(self._read_cassette_dir)
 
     @cached_property
     def root(self) -> Path:
-        """The project's folder. `--rootdir` and `-c` do not move it, or recorded tests would lose their cassettes."""
-        options = self._config.known_args_namespace
-        return (
-            self._pyproject.parent
-            if self._pyproject and (options.rootdir or options.inifilename)
-            else self._config.rootpath
-        )
+        """The folder that paths in messages start from. `--rootdir` and `-c` do not move it out of the project."""
+        options, rootdir = self._config.known_args_namespace, self._config.rootpath
+        moved = (rootdir, *rootdir.parents) if options.rootdir or options.inifilename else ()
+        return next((folder for folder in moved if (folder / "pyproject.toml").is_file()), rootdir)
 
-    @cached_property
-    def cassettes(self) -> Path:
-        """Read without the settings' validation, which a run that never wakes the plugin should not pay for."""
-        with suppress(KeyError, OSError, TypeError, ValueError):  # reported once the plugin wakes
-            if self._pyproject and "cassette_dir" in (text := self._pyproject.read_text(encoding="utf-8-sig")):
-                return self._pyproject.parent / str(tomllib.loads(text)["tool"]["agentreplay"]["cassette_dir"])
-        return self.root / "cassettes"
+    def base(self, module: Path) -> Path:
+        """The folder of the module's project."""
+        return self._module_stores(module)[0].base
 
-    @cached_property
-    def _pyproject(self) -> Path | None:
-        start = self._config.rootpath
-        return next((path for folder in (start, *start.parents) if (path := folder / "pyproject.toml").is_file()), None)
+    def has_cassettes(self, module: Path) -> bool:
+        return any(_any_cassette(folder.glob("*.json")) for folder in self._module_folders(module))
 
-    def cassette_folder(self, module: Path) -> Path:
-        if module not in self._folders:
-            inside = module.relative_to(self.root) if module.is_relative_to(self.root) else Path(module.name)
-            self._folders[module] = self.cassettes / inside.with_suffix("")
-        return self._folders[module]
+    def cassette(self, item: pytest.Item, name: str | None = None, *, secret: bool = False) -> Path:
+        """The test's cassette, or the place for a new one. With `secret`, its id is kept out of a new file's name."""
+        places = self.cassette_places(item, name)
+        return next((path for path in places if _any_cassette([path])), places[secret and name is None])
 
-    def cassette(self, item: pytest.Item, name: str | None = None) -> Path:
+    def cassette_places(self, item: pytest.Item, name: str | None = None) -> list[Path]:
         """A name with a `/` starts from the cassette folder, so that tests in several modules can share it."""
-        if name is None:
-            return self.cassette_folder(item.path) / f"{file_name(item)}.json"
-        *folders, last = (_portable(part) for part in name.removesuffix(".json").split("/") if part)
-        return (self.cassettes.joinpath(*folders) if folders else self.cassette_folder(item.path)) / f"{last}.json"
+        folders, files = self._module_folders(item.path), _file_names(item)
+        if name is not None:
+            *path, last = (_portable(part) for part in name.removesuffix(".json").split("/") if part)
+            files = [last]
+            if path:
+                folders = [store.folder.joinpath(*path) for store in self._module_stores(item.path)]
+        return [folder / f"{file}.json" for folder in folders for file in files]
 
-    def snapshot(self, item: pytest.Item) -> Path:
-        return item.path.parent / SNAPSHOT_FOLDER / item.path.stem / f"{file_name(item)}.{SNAPSHOT_EXTENSION}"
+    def snapshot(self, item: pytest.Item, *, secret: bool = False) -> Path:
+        places = self.snapshot_places(item)
+        return next((path for path in places if path.exists()), places[secret])
 
-    def test(self, item: pytest.Item) -> str:
-        """How its files name it."""
-        return "::".join([self.show(item.path), *names_within_module(item)])
+    def snapshot_places(self, item: pytest.Item) -> list[Path]:
+        folder = item.path.parent / SNAPSHOT_FOLDER / item.path.stem
+        return [folder / f"{name}.{SNAPSHOT_EXTENSION}" for name in _file_names(item)]
+
+    def test_name(self, item: pytest.Item, start: Path | None = None) -> str:
+        """Like a node id, but with the module's whole path, so that no two tests share it."""
+        module = item.path.relative_to(start).as_posix() if start else self.show(item.path)
+        return "::".join([module, *names_within_module(item)])
 
     def show(self, path: Path) -> str:
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+    def _module_folders(self, module: Path) -> list[Path]:
+        folders = [store.module_folder(module) for store in self._module_stores(module)]
+        if not module.is_relative_to(self.root):  # format 1 also allows the rootdir's store, by the module's bare name
+            folders.append(self.stores(self.root)[0].folder / module.stem)
+        return folders
+
+    def _find_module_stores(self, module: Path) -> list[Store]:
+        """First comes the one for new cassettes: where the module or its neighbours have theirs, or its project's."""
+        stores = self.stores(module.parent)
+        if len(stores) == 1:
+            return stores
+        stores = [store for store in stores if not any(_claims_too(outer, store, module) for outer in stores)]
+        in_use = (
+            store
+            for pattern in (f"{glob.escape(module.stem)}/*.json", "*/*.json")
+            for store in stores
+            if _any_cassette(store.mirror(module.parent).glob(pattern))
+        )
+        return list(dict.fromkeys([next(in_use, stores[0]), *stores]))
+
+    def _find_stores(self, folder: Path) -> list[Store]:
+        """The store of the folder's project, then every other that a run from some rootdir may have filled."""
+        above = [folder, *folder.parents]
+        projects = (base for base in above if any((base / name).exists() for name in _PROJECT_FILES))
+        project = next(projects, self.root if self.root in above else folder)
+        others = [Store(base / "cassettes", base) for base in above]
+        others += [Store(chosen.folder, base) for base in above if (chosen := self._configured_store(base))]
+        own = self._configured_store(project) or Store(project / "cassettes", project)
+        return list(dict.fromkeys([own, *(store for store in others if store.folder.is_dir())]))
+
+    def _read_cassette_dir(self, folder: Path) -> Store | None:
+        """Read without the settings' validation, which a run that never wakes the plugin should not pay for."""
+        with suppress(KeyError, OSError, TypeError, ValueError):  # a bad file is reported once the plugin wakes
+            if "cassette_dir" in (text := (folder / "pyproject.toml").read_text(encoding="utf-8-sig")):
+                return Store(folder / str(tomllib.loads(text)["tool"]["agentreplay"]["cassette_dir"]), folder)
+        return None if folder == folder.parent else self._configured_store(folder.parent)
 
 
 def names_within_module(item: pytest.Item) -> list[str]:
     return [*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.name]
 
 
-def file_name(item: pytest.Item) -> str:
-    return _portable(".".join(names_within_module(item)), item.name != item.name.lower())
+def _claims_too(outer: Store, store: Store, module: Path) -> bool:
+    """Whether the module's place in `store` is that of another module, as seen from a base further out."""
+    same_folder = outer.folder == store.folder and outer.base in store.base.parents
+    return same_folder and (outer.base / module.relative_to(store.base)).exists()
+
+
+def _any_cassette(paths: Iterable[Path]) -> bool:
+    """A damaged file counts, so that its test fails and does not go live. Another recorder's JSON does not."""
+    for path in paths:
+        try:
+            with path.open("rb") as file:
+                if not _OTHERS_JSON.match(file.read(100)):
+                    return True
+        except OSError as error:
+            if isinstance(error, PermissionError):
+                return True
+    return False
+
+
+def _file_names(item: pytest.Item) -> list[str]:
+    """The usual name, then the one for a test whose id holds a secret."""
+    name = ".".join(names_within_module(item))
+    return [_portable(name, item.name != item.name.lower()), f"test-{_checksum(name)}"]
 
 
 def _portable(name: str, clashes_by_case: bool = False) -> str:
     """A name that had to be changed gains a checksum, so that no two tests share a file on any file system."""
     safe = re.sub(r"[^A-Za-z0-9_.\[\]-]+|\.\.+|^\.|\.$", "_", name)[:_MAX_NAME]
-    return (
-        f"{safe}-{zlib.crc32(name.encode(errors='backslashreplace')):08x}" if clashes_by_case or safe != name else name
-    )
+    return f"{safe}-{_checksum(name)}" if clashes_by_case or safe != name else name
+
+
+def _checksum(name: str) -> str:
+    return f"{zlib.crc32(name.encode(errors='backslashreplace')):08x}"

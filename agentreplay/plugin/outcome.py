@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from agentreplay.cassette import snapshots
 from agentreplay.core.errors import InputError
-from agentreplay.core.judge import relevel
+from agentreplay.core.judge import Levels, relevel
 from agentreplay.core.rules.gates import HIT_RATE_LOW, against_baseline, points_moved
 from agentreplay.core.rules.layering import against_snapshot
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE
@@ -20,7 +20,10 @@ _CHURN = 1  # points that the hit rate may move without its baseline being rewri
 
 
 class Outcome(Struct, kw_only=True):
+    test: str
+    """As `Locations.test_name` gives it."""
     run: Run
+    levels: Levels = {}
     layouts: list[Layout] = []
     """Only if the probe is due."""
     snapshot: Snapshot | None = None
@@ -33,7 +36,7 @@ class Outcome(Struct, kw_only=True):
 def compare_with_snapshot(run: Run, layouts: list[Layout], item: pytest.Item, project: Project) -> Outcome:
     """A run with an error is compared with nothing and accepted as nothing: no update can bless a break."""
     path = project.locations.snapshot(item)
-    outcome = Outcome(run=run, path=str(path))
+    outcome = Outcome(test=project.locations.test_name(item), run=run, levels=project.settings.rules, path=str(path))
     stored = None
     try:
         stored = snapshots.load(path, project.locations.show(path)) if path.exists() else None
@@ -51,9 +54,9 @@ def compare_with_snapshot(run: Run, layouts: list[Layout], item: pytest.Item, pr
         outcome.layouts = [layout for layout in layouts if layout.shared]
     if stored:
         changes += against_baseline(run.tokens, stored.baseline, project.settings.max_drop)
-    if project.update or (stored is None and run.mode == "recorded"):
+    if project.update or (stored is None and project.record and run.mode != "watched"):
         fresh = Snapshot(
-            test=project.locations.test(item),
+            test=project.locations.test_name(item, project.locations.base(item.path)),
             baseline=run.tokens,
             conversations={layout.conversation: layout.stored() for layout in layouts},
             probed=not due or project.probe != "never",

@@ -32,7 +32,6 @@ from agentreplay.plugin import PROBE_VARIABLE
 from agentreplay.plugin.outcome import Outcome
 from agentreplay.plugin.parcels import unpack
 from agentreplay.plugin.probed import Job, Observation
-from agentreplay.plugin.project import Project
 
 # From any start, each of these changes the year, month, weekday, hour, minute and second.
 _SHIFTS = [
@@ -46,8 +45,8 @@ _NOT_INHERITED = ("COV_CORE_", "COVERAGE_PROCESS_", "PYTEST_XDIST_", "PYTEST_CUR
 
 
 class Probe:
-    def __init__(self, config: pytest.Config, project: Project, seconds: float) -> None:
-        self._config, self._project = config, project
+    def __init__(self, config: pytest.Config, seconds: float) -> None:
+        self._config = config
         self._timeout = _PATIENCE + 5 * seconds
         self._instant = travel.real_time()
         self._assertions = True
@@ -56,12 +55,12 @@ class Probe:
     def examine(self, outcomes: list[Outcome]) -> None:
         """Adds what it finds to the outcomes' runs."""
         leaks = {
-            _node(outcome): finding
+            outcome.test: finding
             for outcome in outcomes
             for finding in reversed(outcome.run.errors)
             if len(finding.clock_reads) > 1
         }
-        unseen = self._compare({_node(outcome): outcome for outcome in outcomes if outcome.layouts}, leaks)
+        unseen = self._compare({outcome.test: outcome for outcome in outcomes if outcome.layouts}, leaks)
         if failed := {test: outcome for test, (outcome, seen) in unseen.items() if seen}:
             self._assertions = False  # a test may assert today's date before it gets to the model
             unseen = {test: item for test, item in unseen.items() if test not in failed} | self._compare(failed, {})
@@ -137,7 +136,7 @@ class Probe:
     def _add(self, outcome: Outcome, finding: Finding) -> None:
         """A leak is the more specific cause of a changed layer, and `--snapshot-update` is no remedy for it."""
         run = outcome.run
-        added = relevel([finding], self._project.settings.rules)
+        added = relevel([finding], outcome.levels)
         if finding.rule == PROBE_FAILED.id and outcome.snapshot:
             outcome.snapshot.probed = False
         elif finding.severity == "error" and added:
@@ -200,12 +199,6 @@ class Probe:
             "-W",
             "default::pytest.PytestConfigWarning",
         ]
-
-
-def _node(outcome: Outcome) -> str:
-    """Without the `@group` that xdist may have appended."""
-    name = outcome.run.name
-    return name.rpartition("@")[0] if name.rfind("@") > max(name.rfind("]"), name.rfind("::")) else name
 
 
 def _half(candidates: list[list[str]], attempt: int) -> list[str]:

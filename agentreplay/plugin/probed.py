@@ -15,8 +15,8 @@ from agentreplay.capture.clock import Clock
 from agentreplay.core.rules.unstable import TIMESTAMP_LEAK
 from agentreplay.core.snapshot import Layout
 from agentreplay.core.verdict import Finding
-from agentreplay.plugin.outcome import Outcome
-from agentreplay.plugin.parcels import pack, unpack
+from agentreplay.plugin.parcels import pack
+from agentreplay.plugin.results import Tag
 from agentreplay.plugin.run import ProbeClock
 from agentreplay.plugin.runner import Runner
 
@@ -80,7 +80,7 @@ class Probed:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
         """The choice is made before other plugins make theirs, and holds after: a shard may be cut differently here."""
         wanted = set(self._job.tests)
-        chosen = [item for item in items if item.nodeid in wanted]
+        chosen = [item for item in items if self._runner.project.locations.test_name(item) in wanted]
         self._test_files = {self._runner.project.locations.show(path) for path in {item.path for item in items}}
         yield
         items[:] = chosen
@@ -89,17 +89,16 @@ class Probed:
         if not report.passed:
             skipped = isinstance(report.longrepr, tuple) and report.longrepr[2]
             self._failure = self._failure or skipped or report.longreprtext
-        if report.when != "teardown":
+        tag, run = Tag.on(report), self._runner.run
+        if report.when != "teardown" or run is None:
             return
-        packed, run = getattr(report, "agentreplay", None), self._runner.run
-        outcome = unpack(packed, Outcome) if packed else None
-        own = run.traffic.clock.readers if run else {}
+        outcome, own = tag and tag.outcome, run.traffic.clock.readers
         observation = Observation(
-            test=report.nodeid,
+            test=run.name,
             layouts=[layout for layout in outcome.layouts if layout.shared] if outcome else [],
             leaks=[f for f in outcome.run.errors if f.rule == TIMESTAMP_LEAK.id] if outcome else [],
             readers=list(self._clock.readers | own),
-            secrets=run.traffic.redactor.checksums() if run else {},
+            secrets=run.traffic.redactor.checksums(),
             failure="" if outcome and outcome.run.completed else self._failure or "it made no model call",
         )
         # What the agent's code read for this test, it may have cached for the next.

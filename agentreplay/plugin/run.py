@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from contextlib import ExitStack
 
 import pytest
@@ -12,7 +11,9 @@ from agentreplay.app.settings import Marker
 from agentreplay.capture import credentials
 from agentreplay.capture.clock import Clock, Shift
 from agentreplay.capture.sockets import Sockets
+from agentreplay.capture.threads import Owner
 from agentreplay.core.errors import InputError
+from agentreplay.core.rules import RULES, unchecked
 from agentreplay.plugin import wants_replay
 from agentreplay.plugin.assessment import Assessment
 from agentreplay.plugin.cassette_file import CassetteFile
@@ -41,13 +42,17 @@ def marker_of(item: pytest.Item) -> Marker:
 class TestRun:
     __test__ = False
 
-    def __init__(self, item: pytest.Item, project: Project, marker: Marker, cassette: CassetteFile) -> None:
+    def __init__(
+        self, item: pytest.Item, project: Project, marker: Marker, cassette: CassetteFile, last_attempt: TestRun | None
+    ) -> None:
         self.item, self.project, self.marker, self.cassette = item, project, marker, cassette
         self.completed = True
         self.judged = False
         """The failure that pytest is about to report is ours."""
         self.resources = ExitStack()
-        self.threads_before = set(threading.enumerate())
+        self.name = project.locations.test_name(item)
+        self.owner = Owner(self.name)
+        self._broken = last_attempt.broken_outcome() if last_attempt else None
         self._outcome: tuple[object, Outcome] | None = None
 
     def start(self, sockets: Sockets, probe: ProbeClock | None, *, record: bool) -> None:
@@ -60,8 +65,7 @@ class TestRun:
             traffic.begin()
         elif isinstance(traffic, Replay) or wants_replay(self.item):
             # While others are being recorded, a client made here may be theirs too, so real keys stay.
-            keys = credentials.MODEL_KEYS | credentials.AWS_KEYS
-            self.resources.enter_context(credentials.placeholders(keys, replace=not project.record))
+            self.resources.enter_context(credentials.placeholders(credentials.all_keys(), replace=not project.record))
             self.resources.enter_context(credentials.without_clouds())
         if isinstance(traffic, Replay):
             self.cassette.load(traffic)
@@ -77,16 +81,25 @@ class TestRun:
         """Otherwise the test runs and is reported as if the plugin were absent."""
         traffic = self.traffic
         declared = traffic.declarations.forks or traffic.declarations.allowances or self.marker.gates
-        return bool(isinstance(traffic, Replay) or traffic.obstacles or declared or traffic.model_calls())
+        troubled = traffic.obstacles or traffic.unjudged or self._broken
+        return bool(isinstance(traffic, Replay) or troubled or declared or traffic.model_calls())
 
     def assess(self) -> Assessment:
-        return Assessment(self.item.nodeid, self.traffic, self.marker)
+        # A node id lacks the folder of a module outside the rootdir, so it would not tell two tests apart.
+        name = self.item.nodeid if self.item.path.is_relative_to(self.item.config.rootpath) else self.name
+        return Assessment(name, self.traffic, self.marker)
+
+    def broken_outcome(self) -> Outcome | None:
+        """What the next attempt inherits. A break that shows only while something is cold is a break all the same."""
+        outcome = self.outcome() if self.relevant else None
+        broken = outcome and any(RULES[error.rule] not in unchecked.RULES for error in outcome.run.errors)
+        return outcome if broken else self._broken
 
     def outcome(self) -> Outcome:
         """Asked for when the body ends and again after teardown, which seldom changes it."""
         traffic = self.traffic
         final = traffic.tearing_down or not traffic.expects_more()
-        state = len(traffic.sent), len(traffic.obstacles), self.completed, final
+        state = len(traffic.sent), len(traffic.obstacles), len(traffic.unjudged), self.completed, final
         if self._outcome is None or self._outcome[0] != state:
             self._outcome = state, self._judge(final)
         return self._outcome[1]
@@ -105,7 +118,10 @@ class TestRun:
         assessment = self.assess()
         run = assessment.result(completed=self.completed, final=final)
         run.location = f"{self.project.locations.show(self.item.path)}:{(self.item.location[1] or 0) + 1}"
+        if self._broken and not run.errors:
+            return Outcome(test=self.name, run=structs.replace(self._broken.run, completed=run.completed))
+        layouts = assessment.layouts(self.project.locations.base(self.item.path), self.project.locations.root)
         if self._probed or not final:
-            return Outcome(run=run, layouts=assessment.layouts())
+            return Outcome(test=self.name, run=run, layouts=layouts)
         project = self.project if self.marker.probe else structs.replace(self.project, probe="never")
-        return compare_with_snapshot(run, assessment.layouts(), self.item, project)
+        return compare_with_snapshot(run, layouts, self.item, project)

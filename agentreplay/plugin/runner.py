@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,14 +16,18 @@ from agentreplay.capture.clients import CLIENTS
 from agentreplay.capture.patches import Patches
 from agentreplay.capture.sockets import Sockets
 from agentreplay.capture.switchboard import Blocked, Switchboard
+from agentreplay.capture.threads import Threads
 from agentreplay.core.errors import InputError
+from agentreplay.core.judge import relevel
+from agentreplay.core.rules.unchecked import CASSETTE_MISSING, UNREADABLE_REQUEST
+from agentreplay.core.verdict import Finding
 from agentreplay.plugin import wants_replay
 from agentreplay.plugin.cassette_file import CassetteFile
-from agentreplay.plugin.failures import JUDGED
+from agentreplay.plugin.children import IN_A_CHILD, WAY_OUT, Children
 from agentreplay.plugin.fixture import AgentReplay
-from agentreplay.plugin.guard import Guard, PlaceholderGuard
-from agentreplay.plugin.parcels import pack
+from agentreplay.plugin.guard import Guard, LateGuard, PlaceholderGuard
 from agentreplay.plugin.project import Project
+from agentreplay.plugin.results import Tag
 from agentreplay.plugin.run import ProbeClock, TestRun, marker_of
 from agentreplay.report.findings import failure
 
@@ -34,32 +39,41 @@ class Runner:
         self.project = project
         self.probe: ProbeClock | None = None
         self.run: TestRun | None = None
-        self.patches = Patches()
+        self.patches = Patches()  # never undone, since a thread or an exit hook may call a model after the run
         self._board = Switchboard()
         self._sockets = Sockets(self._board, self.patches)
+        self._threads = Threads(self.patches)
+        self._children = Children(self._board, self.patches, self._terms_for_children, self._on_child_signal)
         for client in CLIENTS:
             client.install(self._board, self.patches)
         self.guard = (Guard if project.everything else PlaceholderGuard)(project, self._sockets)
-        self._board.listener = self.guard
+        self._board.divert = self._guard_for_late_call
+        self._between_tests()
         self._wide_fixtures: list[object] = []
         self._first_to_use: dict[Path, pytest.Item] = {}
+        self._failed_by_children: set[str] = set()
+        self._in_user_code = self._exiting = False
 
         session, self._collection = ExitStack(), ExitStack()
-        session.callback(self.patches.undo)
-        session.callback(setattr, self._board, "listener", None)
+        session.callback(self._after_the_run)
         config.add_cleanup(session.close)
         config.add_cleanup(lambda: self.run.resources.close() if self.run else None)  # an interrupt skips teardown
         if project.everything and not project.record:
-            session.enter_context(credentials.placeholders(credentials.MODEL_KEYS))
+            session.enter_context(credentials.placeholders(credentials.model_keys()))
             # Cloud credentials serve more than models, so tests that are not replayed get theirs back.
             session.enter_context(self._collection).enter_context(signin.stand_ins())
+
+    def findings(self) -> list[Finding]:
+        """About model calls that belong to no test."""
+        self._read_childrens_notes()
+        return relevel([*self.guard.obstacles, *self.guard.unjudged], self.project.settings.rules)
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
         """Around the import of a module that has cassettes, which may make its client at once."""
         with ExitStack() as stack:
             if not self.project.record:
-                stack.enter_context(credentials.placeholders(credentials.MODEL_KEYS, replace=False))
+                stack.enter_context(credentials.placeholders(credentials.model_keys(), replace=False))
                 stack.enter_context(credentials.without_clouds())
             yield
 
@@ -73,18 +87,18 @@ class Runner:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Wrapper:
+        last_attempt = self.run if self.run and self.run.item is item else None  # as a rerun plugin makes them
         self.run = None
         try:
-            marker = marker_of(item)
+            marker, project = marker_of(item), self.project.of(item.path.parent)
         except InputError as error:
             pytest.fail(f"agentreplay: {error}", pytrace=False)
-        locations = self.project.locations
-        cassette = CassetteFile(item, locations.cassette(item, marker.cassette), locations)
-        if self.project.everything or wants_replay(item) or cassette.path.exists():
-            self.run = TestRun(item, self.project, marker, cassette)
+        cassette = CassetteFile(item, marker.cassette, project.locations)
+        if project.everything or wants_replay(item) or cassette.path.exists():
+            self.run = TestRun(item, project, marker, cassette, last_attempt)
             self.run.start(self._sockets, self.probe, record=self._due_for_recording(cassette, item))
-            self._board.listener = self.run.traffic
-        with self._explaining_blocks():
+            self._enter_test(self.run)
+        with self._explaining_blocks(), self._interruptible():
             return (yield)
 
     @pytest.hookimpl(wrapper=True)
@@ -92,7 +106,8 @@ class Runner:
         if (run := self.run) is None:
             return (yield)
         try:
-            result = yield
+            with self._interruptible():
+                result = yield
         except BaseException as error:
             run.completed = False
             if isinstance(error, KeyboardInterrupt | pytest.exit.Exception) or not run.traffic.obstacles:
@@ -113,14 +128,13 @@ class Runner:
             return (yield)
         run.traffic.tearing_down = True
         try:
-            with self._explaining_blocks():
+            with self._explaining_blocks(), self._interruptible():
                 return (yield)
         finally:
             self._wide_fixtures.clear()
-            self._board.listener = self.guard
+            self._between_tests()
+            run.owner.ended = True
             run.resources.close()
-            if isinstance(self.guard, PlaceholderGuard):
-                self.guard.strays |= set(threading.enumerate()) - run.threads_before
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
@@ -131,10 +145,9 @@ class Runner:
         gave_up = report.skipped and call.when == "setup"
         if (gave_up or report.failed) and call.when != "teardown" and not run.judged:
             run.completed = False
-        if run.relevant and call.when == "teardown":
-            report.agentreplay = pack(run.finish())
-        elif run.relevant:
-            report.agentreplay = JUDGED if run.judged else ""
+        if run.relevant:
+            outcome = run.finish() if call.when == "teardown" else None
+            Tag(item=f"{os.getpid()}-{id(run.item)}", ours=run.judged, outcome=outcome).put_on(report)
         return report
 
     @pytest.hookimpl(wrapper=True)
@@ -164,17 +177,72 @@ class Runner:
     def _leave_test(self, fixture: object) -> None:
         if self.run and (self._wide_fixtures or self._board.listener is self.run.traffic):
             self._wide_fixtures.append(fixture)
-            guard = Guard(self.project, self._sockets)
-            guard.obstacles = self.run.traffic.obstacles
-            self._board.listener = guard
+            self._board.listener = Guard(self.run.project, self._sockets, reports_to=self.run.traffic)
+            self._threads.current = self._threads.run
             self.run.traffic.clock.stop()
 
     def _return_to_test(self, fixture: object) -> None:
         if self.run and fixture in self._wide_fixtures:
             self._wide_fixtures.remove(fixture)
             if not self._wide_fixtures:
-                self._board.listener = self.run.traffic
+                self._enter_test(self.run)
                 self.run.traffic.clock.start()
+
+    def _enter_test(self, run: TestRun) -> None:
+        self._board.listener, self._threads.current = run.traffic, run.owner
+
+    def _between_tests(self) -> None:
+        self._board.listener = self.guard
+        self._threads.current = self._threads.run if self.project.everything else None
+
+    def _after_the_run(self) -> None:
+        """A program that called `pytest.main` may go on to call a model. Nothing that the run left behind may."""
+        self._board.listener = self._threads.current = None
+        self._threads.run.ended = True
+        if self.run:
+            self.run.owner.ended = True
+        self._children.close()
+        # Unlike an `atexit` hook, this is called before Python waits for the threads that are left.
+        threading._register_atexit(self._at_exit)  # type: ignore[attr-defined]
+
+    def _at_exit(self) -> None:
+        self._exiting = True
+        os.environ.update(credentials.model_keys())
+
+    def _guard_for_late_call(self) -> Guard | None:
+        owner = self._threads.run if self._exiting else self._threads.owner()
+        return LateGuard(self.guard, owner.name) if owner and owner.ended else None
+
+    def _terms_for_children(self) -> tuple[str, tuple[str, ...]] | None:
+        guard = self._board.listener
+        if not isinstance(guard, Guard) or isinstance(guard, PlaceholderGuard):
+            return None
+        served = (f"{host}:{port}" for port in self._sockets.served_ports() for host in ("127.0.0.1", "localhost"))
+        return (self._threads.current or self._threads.run).name, (*guard.project.settings.watch_hosts, *served)
+
+    def _on_child_signal(self) -> None:
+        if self._in_user_code and (blocked := self._read_childrens_notes()):
+            raise blocked
+
+    def _read_childrens_notes(self) -> Blocked | None:
+        guard, blocked = self._board.listener if isinstance(self._board.listener, Guard) else self.guard, None
+        for note in self._children.notes():
+            message = f"a model call to {note.url} was {'blocked' if note.blocked else 'not checked'}: {IN_A_CHILD}"
+            if not note.blocked:
+                guard.pass_over(UNREADABLE_REQUEST, message, WAY_OUT)
+            elif note.starter not in self._failed_by_children:  # the other workers of one pool say the same
+                blocked = guard.block(CASSETTE_MISSING, message, help=WAY_OUT)
+                self._failed_by_children |= {note.starter} - {self._threads.run.name}
+        return blocked
+
+    @contextmanager
+    def _interruptible(self) -> Iterator[None]:
+        self._in_user_code = True
+        try:
+            yield
+        finally:
+            self._in_user_code = False
+            self._read_childrens_notes()
 
     @contextmanager
     def _explaining_blocks(self) -> Iterator[None]:

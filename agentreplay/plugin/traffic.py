@@ -16,14 +16,14 @@ from agentreplay.app.playback import Playback, Take, misfit
 from agentreplay.capture import frames, signin, travel
 from agentreplay.capture.clock import Clock
 from agentreplay.capture.sockets import Sockets, is_loopback
-from agentreplay.capture.switchboard import Blocked, Outgoing, Tap, milliseconds
+from agentreplay.capture.switchboard import Blocked, Outgoing, Tap, address, milliseconds
 from agentreplay.cassette.format import Cassette
 from agentreplay.core.errors import InputError
 from agentreplay.core.prompt import Prompt
 from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE
 from agentreplay.core.verdict import Mode
 from agentreplay.plugin.declarations import Declaration, Declarations
-from agentreplay.plugin.guard import Guard, address, as_request, is_model_call, on_model_path, shown
+from agentreplay.plugin.guard import Guard, as_request, is_model_call, on_model_path, shown
 from agentreplay.plugin.project import Project
 from agentreplay.wire.body import Pieces
 from agentreplay.wire.exchange import Exchange, Request
@@ -182,18 +182,17 @@ class Replay(Traffic):
         return self.block(CASSETTE_STALE, reason, help=self.advice())
 
     def connecting(self, host: str, port: int) -> None:
-        # A listed host is looked up by its name and then connected to by its address.
-        if not self.listed(host, port) and not (self.project.settings.watch_hosts and _is_address(host)):
+        if not self.listed(host, port):
             help_ = "use a supported client, or list the host in `watch_hosts` if it is no model API"
             raise self.block(CASSETTE_MISSING, f"a connection to {host}:{port} was blocked in replay", help=help_)
 
     def _answer(self, request: Request) -> Exchange:
         sent = self.note(request)
         try:
-            prompt = self._interpreter.prompt(request) if providers.asks_for_answer(request) else ""
+            prompt = self._interpreter.prompt(request) if providers.asks_for_answer(request) else None
         except InputError as error:
             raise self.refuse(f"a request cannot be checked: {error}") from None
-        if isinstance(prompt, str):
+        if not isinstance(prompt, Prompt):
             sent.take = self.playback.for_other(request)
         else:
             sent.prompt, sent.take = prompt, self.playback.for_prompt(prompt)
@@ -211,7 +210,3 @@ class Replay(Traffic):
         if not recorded_exchange.failed:
             self.answered(request)
         return recorded_exchange
-
-
-def _is_address(host: str) -> bool:
-    return ":" in host or host.replace(".", "").isdigit()

@@ -4,18 +4,26 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
+from agentreplay.core.rules.unchecked import UNCHECKED_REQUEST
 from agentreplay.core.text import count
 from agentreplay.core.verdict import Finding, Run, Tokens, Verdict, percent
 
 
 def outcome(verdict: Verdict) -> str:
-    """`failed: 2 of 5 tests`"""
-    runs, failed = counted(verdict.runs), sum(not run.passed for run in verdict.runs)
+    """`failed: 2 of 5 tests`. Whatever was seen and not checked is named, so that a pass claims no more than it may."""
     if verdict.passed:
-        return f"passed: {runs} checked"
-    reasons = [f"{failed:,} of {runs}"] if failed else []
-    reasons += dict.fromkeys(finding.rule for finding in verdict.findings if finding.severity == "error")
-    return f"failed: {', '.join(reasons)}"
+        checked = sum(bool(run.tokens.total) for run in verdict.runs)
+        result = f"passed: {count(checked, noun(verdict.runs))} checked"
+    else:
+        failed = sum(not run.passed for run in verdict.runs)
+        reasons = [f"{failed:,} of {counted(verdict.runs)}"] if failed else []
+        reasons += dict.fromkeys(finding.rule for finding in verdict.findings if finding.severity == "error")
+        result = f"failed: {', '.join(reasons)}"
+    apis = sum((Counter(run.unmodelled) for run in verdict.runs), Counter[str]())
+    unchecked = [f"{count(number, 'request')} to {api}" for api, number in apis.most_common()]
+    if any(finding.rule == UNCHECKED_REQUEST.id for finding in verdict.findings):
+        unchecked.append("calls outside a test")
+    return result + f", {' and '.join(unchecked)} not checked" * bool(unchecked)
 
 
 def noun(runs: Iterable[Run]) -> str:

@@ -1,6 +1,7 @@
 import json
 import textwrap
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -49,6 +50,14 @@ class Project:
 
     def files(self, pattern):
         return {path.relative_to(self.path).as_posix(): path.read_bytes() for path in sorted(self.path.rglob(pattern))}
+
+    def stored(self):
+        return self.files("*.json") | self.files("*.prompt")
+
+    def junit(self):
+        """Each test case of `junit.xml` with its result."""
+        cases = ElementTree.parse(self.path / "junit.xml").iter("testcase")
+        return [(case.get("name"), next((part.tag for part in case), "passed")) for case in cases]
 
     def _reported(self, *arguments):
         """The result gains `report`, `runs` by test name, and `errors`: the failed rules by test name."""

@@ -216,9 +216,10 @@ def test_floors(project, arguments):
 
     project.settings("fail_under = 95")
     assert project.replay(*arguments).ret == 1
-    narrowed = project.replay("-k", "long", *arguments)
-    assert narrowed.ret == 0
-    assert "agentreplay report" in narrowed.text
+    assert project.replay("-k", "long", *arguments).ret == 1
+    shard = project.replay("--agent-replay-shard", *arguments)
+    assert shard.ret == 0
+    assert "agentreplay report" in shard.text
 
     project.edit("test_agent.py", "minutes=4", "minutes=6")
     project.edit("test_agent.py", '"50%"', "90")
@@ -235,7 +236,7 @@ def test_shards_merge_into_the_verdict_of_one_run(project):
     project.tests("def test_long():\n    agent = Agent()\n    for task in 'abcd': agent.run(task)", "test_more.py")
     whole = project.record()
     for name in ("test_agent.py", "test_more.py"):
-        assert project.replay(name, f"--agent-replay-report=json:{name}.json").ret == 0
+        assert project.replay(name, "--agent-replay-shard", f"--agent-replay-report=json:{name}.json").ret == 0
     shards = ["agentreplay", "report", "test_agent.py.json", "test_more.py.json"]
     merged = project.pytester.run(*shards)
     assert merged.ret == whole.ret == 0

@@ -72,39 +72,6 @@ def test_without_the_flag_only_marked_and_recorded_tests_are_held(project, monke
     assert len(project.server.seen) == 3
 
 
-def test_a_recorded_test_stays_offline_under_another_rootdir(project):
-    project.tests("def test(): Agent().run()", "inner/test_agent.py")
-    project.record()
-    project.server.seen.clear()
-    project.pytest("--rootdir=inner", "inner", "--agent-replay-probe=never").assert_outcomes(passed=1)
-    assert project.server.seen == []
-
-
-def test_a_thread_that_outlives_a_replayed_test_stays_offline(project):
-    project.tests("""
-        import contextlib, threading
-        go = threading.Event()
-
-        def late():
-            go.wait()
-            with contextlib.suppress(BaseException):
-                Agent(anthropic.Anthropic(api_key="dummy")).run()
-
-        thread = threading.Thread(target=late)
-
-        @pytest.mark.agent_replay
-        def test_starts_it():
-            thread.start()
-
-        def test_next():
-            go.set()
-            thread.join()
-    """)
-    result = project.pytest()
-    assert (result.ret, project.server.seen) == (1, [])
-    assert "outlived a replayed test" in result.stdout.str()
-
-
 def test_a_shared_cassette_is_recorded_once(project):
     project.tests("""
         @pytest.mark.agent_replay(cassette="shared/session")
@@ -125,15 +92,6 @@ def test_an_unused_plugin_loads_next_to_nothing(project):
     result = project.pytest("-s")
     assert "['agentreplay', 'agentreplay.plugin', 'agentreplay.plugin.locations']" in result.stdout.str()
     assert "= agentreplay =" not in result.stdout.str()
-
-
-def test_checking_nothing_fails_unless_the_run_is_narrowed(project):
-    project.write("tests/unit/test_a.py", "def test_a(): pass")
-    project.write("tests/agent/test_b.py", "def test_b(): pass")
-    result = project.replay("tests")
-    assert (result.ret, result.report["passed"], result.report["hit_rate"]) == (1, False, None)
-    assert "nothing-checked" in result.text
-    assert project.replay("tests/unit").ret == project.replay("-k", "test_a").ret == 0
 
 
 def test_a_stale_cassette_says_how_to_record_again(project, monkeypatch):

@@ -33,6 +33,7 @@ PROMPTS = """
         "pydantic": lambda: Context().began,  # pydantic
         "thread": lambda: ThreadPoolExecutor().submit(lambda: time.strftime("%H")).result(),  # thread
         "weekday": lambda: f"{datetime.date.today():%A}",  # weekday
+        "ctime": lambda: time.ctime()[:10],  # ctime
         "half": lambda: time.strftime("%p"),  # half
         "year": lambda: datetime.date.today().year,  # year
         "age": lambda: f"{(datetime.date.today() - datetime.date(2020, 1, 1)).days} days ago",  # age
@@ -116,7 +117,9 @@ def test_each_leak_is_named_with_its_line_and_never_accepted(project):
     assert recorded.errors == expected
     recorded.assert_outcomes(passed=2, failed=len(expected))
     assert {name: recorded.runs[name]["findings"][0]["source"] for name in sources} == sources
-    assert (project.path / "junit.xml").read_text().count("<failure") == len(expected)
+    assert sorted(project.junit()) == sorted(
+        (name, "failure" if name in expected else "passed") for name in recorded.runs
+    )
     assert [name.rpartition("/")[2] for name in project.files("*.prompt")] == [
         "test_fixed_date.prompt",
         "test_session_layer.prompt",

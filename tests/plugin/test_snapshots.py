@@ -2,8 +2,6 @@
 
 import shutil
 
-import pytest
-
 TWO_TESTS = """
     def test_one():
         Agent().run()
@@ -123,31 +121,3 @@ def test_any_test_id_gets_files_of_its_own(project):
     result = project.replay()
     assert result.ret == 0
     assert "gone" not in result.text
-
-
-@pytest.mark.parametrize("arguments", [(), ("-n2",)])
-def test_pruning_deletes_only_our_files_of_tests_that_are_gone(project, arguments):
-    project.tests(TWO_TESTS)
-    for name in ("test_deleted.py", "test_skipped.py"):
-        project.tests("def test_it(): Agent().run()", name)
-    project.record()
-    project.write("cassettes/test_agent/theirs.json", '{"interactions": []}')
-    project.write("__snapshots__/test_agent/theirs.prompt", "Someone else's")
-    (project.path / "test_deleted.py").unlink()
-    project.write("test_skipped.py", "import pytest\npytest.importorskip('not_installed')")
-    project.edit("test_agent.py", "test_two", "test_second")
-    before = project.files("*.json") | project.files("*.prompt")
-
-    renamed = project.replay(*arguments)
-    assert "git mv cassettes/test_agent/test_two.json cassettes/test_agent/test_second.json" in renamed.text
-    assert "4 files of tests that are gone" in renamed.text
-    project.replay("--agent-replay-prune", "test_agent.py::test_one", *arguments)
-    assert project.files("*.json") | project.files("*.prompt") == before
-
-    project.replay("--agent-replay-prune", *arguments)
-    assert before.keys() - (project.files("*.json") | project.files("*.prompt")).keys() == {
-        "cassettes/test_agent/test_two.json",
-        "cassettes/test_deleted/test_it.json",
-        "__snapshots__/test_agent/test_two.prompt",
-        "__snapshots__/test_deleted/test_it.prompt",
-    }

@@ -39,7 +39,7 @@ def test_instructions_are_not_inherited_but_an_opening_developer_message_is():
 
 
 def test_a_chain_whose_start_was_not_seen_is_reported():
-    assert found(check(respond([OUTPUT], previous_response_id="resp_0"))) == [("unchecked-request", None)]
+    assert found(check(respond([OUTPUT], previous_response_id="resp_0"))) == [("unreadable-request", None)]
 
 
 @pytest.mark.parametrize(

@@ -14,12 +14,15 @@ import yaml
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize(("floor", "extra"), [("", []), ("85", ["--agent-replay-fail-under=85"])])
-def test_the_action_hands_its_inputs_to_pytest_and_fails_with_it(tmp_path, floor, extra):
+@pytest.mark.parametrize(
+    ("floor", "shard", "extra"),
+    [("", "false", []), ("85", "true", ["--agent-replay-fail-under=85", "--agent-replay-shard"])],
+)
+def test_the_action_hands_its_inputs_to_pytest_and_fails_with_it(tmp_path, floor, shard, extra):
     script = yaml.safe_load((ROOT / "action.yml").read_bytes())["runs"]["steps"][0]["run"]
     (tmp_path / "pytest.py").write_text("import json, sys; print(json.dumps(sys.argv[1:])); sys.exit(3)")
     output = tmp_path / "output"
-    inputs = {"ARGS": '-k "not slow" $HOME', "FAIL_UNDER": floor, "NAME": "one"}
+    inputs = {"ARGS": '-k "not slow" $HOME', "FAIL_UNDER": floor, "NAME": "one", "SHARD": shard}
     env = os.environ | inputs | {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(output)}
 
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=env, capture_output=True)

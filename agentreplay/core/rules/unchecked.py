@@ -56,11 +56,21 @@ PROBE_FAILED = Rule(
     good="pytest --agent-replay --agent-replay-probe=never",
     fix="make the test run on another date in a fresh process, or pass `--agent-replay-probe=never`",
 )
+UNREADABLE_REQUEST = Rule(
+    "unreadable-request",
+    "error",
+    summary="A request to an API that is checked was seen, but its prompt could not be read.",
+    why="Its body is cut, missing or malformed, it continues a server-side thread whose start was not seen, or it took "
+    "a way that cannot be followed, such as a WebSocket. A break in it would go unnoticed.",
+    bad='log.write(json.dumps({"request": json.dumps(body)[:4096]}))',
+    good='log.write(json.dumps({"request": body}))',
+    fix="give agentreplay the whole request, and every earlier one of its thread",
+)
 UNCHECKED_REQUEST = Rule(
     "unchecked-request",
     "warning",
-    summary="A model request was passed on but not checked.",
-    why="Its API is not modelled, or it continues a server-side thread whose start was not seen.",
+    summary="A model request went to an API that is not modelled, or was made outside any test.",
+    why="No verdict covers it, so it does not count as checked.",
     bad="POST /v1beta/models/gemini-4-pro:generateContent",
     good="POST /v1/messages",
     fix="watch the provider's usage figures for these requests",
@@ -72,5 +82,6 @@ RULES = (
     NOTHING_CHECKED,
     UNUSED_DECLARATION,
     PROBE_FAILED,
+    UNREADABLE_REQUEST,
     UNCHECKED_REQUEST,
 )

@@ -1,0 +1,68 @@
+"""What this run of pytest collected and ran, and what it left out."""
+
+from __future__ import annotations
+
+import os
+from fnmatch import fnmatch
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+
+
+class Census:
+    """Sees each test as it is collected, before any selection."""
+
+    def __init__(self, config: pytest.Config, root: Path) -> None:
+        self._config, self._root = config, root
+        self._items: list[pytest.Item] = []
+        self._paths: dict[str, Path] = {}
+        self._complete: dict[Path, bool] = {}
+        self.outcomes: dict[str, str] = {}
+        """`passed`, `failed` or `skipped`, by node id."""
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._items.append(item)
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        self._paths[collector.nodeid] = collector.path
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if path := self._paths.get(report.nodeid):
+            self._complete[path] = self._complete.get(path, True) and report.passed
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "call" or not report.passed:
+            self.outcomes[report.nodeid] = report.outcome
+
+    def items(self, session: pytest.Session) -> list[pytest.Item]:
+        """The selected tests and the deselected ones."""
+        return list(dict.fromkeys([*self._items, *session.items]))
+
+    def modules(self, session: pytest.Session) -> set[Path]:
+        """Those of which every test is known. A node id or `--last-failed` makes pytest collect only some."""
+        if getattr(self._config.option, "lf", False) or any("::" in argument for argument in self._config.args):
+            return set()
+        return {path for path in {*self._complete, *(i.path for i in session.items)} if self._complete.get(path, True)}
+
+    def covers(self, path: Path) -> bool:
+        """Whether pytest was told to look where `path` is, or would be."""
+        return any(path.resolve().is_relative_to(named) for named in self._named)
+
+    def test_files(self) -> list[Path]:
+        patterns = self._config.getini("python_files")
+        return [folder / n for folder, names in self.tree for n in names if any(fnmatch(n, p) for p in patterns)]
+
+    @cached_property
+    def tree(self) -> list[tuple[Path, list[str]]]:
+        """Each folder in which the project may have tests, with the names in it."""
+        tree, skipped = [], (*self._config.getini("norecursedirs"), "__*__", "site-packages")
+        for top in self._config.getini("testpaths") or ["."]:
+            for folder, folders, names in os.walk(self._root / top):
+                tree.append((Path(folder), [*folders, *names]))
+                folders[:] = [name for name in folders if not any(fnmatch(name, pattern) for pattern in skipped)]
+        return tree
+
+    @cached_property
+    def _named(self) -> list[Path]:
+        return [(self._config.invocation_params.dir / argument).resolve() for argument in self._config.args]
