@@ -1,0 +1,54 @@
+"""What a name says about the value that it is given."""
+
+from enum import Enum, auto
+from functools import lru_cache
+
+from agentreplay.redaction.spans import regex
+
+
+class Kind(Enum):
+    PASSWORD = auto()
+    """Chosen by a person, so it can look like anything."""
+    SECRET = auto()
+    """The name leaves no doubt, as with `api_key`."""
+    TOKEN = auto()
+    """Parsers, models and blockchains have tokens too, so the value must not be a word."""
+    KEY = auto()
+    """Anything has keys, so the value must look generated."""
+
+
+STEMS = "key|secret|token|pass|pw|cred|auth|cookie|sig|salt|pepper|assertion|organi|session|sessid|pat(?![a-z])"
+"""Every name that has a kind holds one of these in lower case."""
+
+_QUALIFIER = (
+    r"(?: (?:\d+|v|value|val|str|string|text|raw|plain|plaintext|data|bytes|base|b|hex|encoded"
+    r"|confirm|confirmation|old|new|default|prod|production|live|staging|dev|test|local))+$"
+)
+# The first rule to match the name's words decides. As in English, the last word says what the thing is.
+_RULES = {
+    r"(?:page|paging|pagination|next|prev|previous|continuation|cursor|sync|delta|resume|idempotency|cancel\w*"
+    r"|eos|bos|pad|unk|sep|cls|mask|stop|start|end|from|to|base|quote|change|lock|task|request|progress) ?tokens?$": None,
+    r"\b(?:public|pub|publishable|cache|idempotency|primary|foreign|partition|sort|row|object|s 3|dedup\w*|routing"
+    r"|lookup|unique|issue|project|file|item|host|site|web socket|websocket|gpg|next|start|evaluated) ?keys?$": None,
+    r"(?:pass ?(?:word|phrase|code)s?|passwd|pwd|\w (?:pass|pw)|\b(?:db|pg|ssh|store|key)pass)$": Kind.PASSWORD,
+    r"(?:secrets?|\b(?:credentials?|creds)|authorization"
+    r"|(?:api|access|secret|private|signing|encryption|master|account|subscription|license|auth|shared) ?keys?"
+    r"|(?:api|access|auth|authorization|refresh|bearer|session|security|secret|private|bot) ?token)$": Kind.SECRET,
+    r"(?:token|\b(?:auth|pass|pw|cookie))$": Kind.TOKEN,
+    r"(?:\w keys?|^key|appkey|tokens|\b(?:pat|salt|pepper|assertion|dockerconfigjson)"
+    r"|access key id|organi[sz]ation (?:id|uuid)|^j?sessionid|sessid)$": Kind.KEY,
+    r"\b(?:ids?|name|arn|ref|url|uri|path|file|dir|type|hash|digest|sha|checksum|fingerprint|version|address)$": None,
+    r"\b(?:password|secret|api ?key|token)\b": Kind.KEY,
+}
+
+
+def words(name: str) -> list[str]:
+    return [word.lower() for word in regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+").findall(name)]
+
+
+@lru_cache(maxsize=4096)
+def kind_of(name: str) -> Kind | None:
+    if len(name) > 100 or not regex(STEMS).search(name.lower()):
+        return None
+    phrase = regex(_QUALIFIER).sub("", " ".join(words(name)))
+    return next((kind for rule, kind in _RULES.items() if regex(rule).search(phrase)), None)

@@ -1,0 +1,186 @@
+"""The one exit for secrets: the same secret gets the same placeholder, and different secrets different ones."""
+
+from __future__ import annotations
+
+import html
+import re
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, lru_cache, partial
+from itertools import count
+from typing import Any
+
+from msgspec import structs
+
+from agentreplay.redaction import decoding, deltas, looks, values
+from agentreplay.redaction.known import Known
+from agentreplay.redaction.names import Kind, kind_of
+from agentreplay.redaction.spans import PLACEHOLDER, Span, merged, overlapped, regex, replace
+from agentreplay.wire import jsontext
+from agentreplay.wire.body import Body
+from agentreplay.wire.exchange import Exchange, Response
+
+_ACCOUNT_HEADER = r"(?i)organi[sz]ation|workspace|project"
+
+
+class Redactor:
+    """One for each run. Placeholders are numbered in the order that their secrets first appear in its input."""
+
+    def __init__(self, patterns: Iterable[re.Pattern[str]] = ()) -> None:
+        self._by_look = lru_cache(maxsize=4096)(partial(looks.find, patterns=tuple(patterns)))
+        self._known = Known()
+        self._placeholders: dict[str, str] = {}
+        self._numbered = map("<secret-{}>".format, count(1))
+        self._taken: set[str] = set()  # placeholders that came in with the input, as in a replayed response
+        self._seen_pairs: set[tuple[str, str]] = set()
+        self._seen_pieces: set[tuple[str, bytes]] = set()
+        self._seen_environment: Mapping[Any, Any] = {}
+
+    def learn_headers(self, pairs: Iterable[tuple[str, str]]) -> None:
+        for name, value in pairs:
+            if (kind := _kind_of_header(name)) and (name, value) not in self._seen_pairs:
+                self._learn_pair(name, value)
+                credential = value.rpartition(" ")[2]  # after a scheme such as `Bearer`
+                is_word = credential.isdigit() or (credential.isalpha() and len(credential) < 16)
+                if not is_word and "cookie" not in name.lower() and values.is_secret(credential, kind):
+                    self._known.add(credential)
+
+    def learn_environment(self, environment: Mapping[str, str]) -> None:
+        stored = getattr(environment, "_data", environment)  # reading `os.environ` itself decodes every entry
+        if stored != self._seen_environment:
+            self._seen_environment = dict(stored)
+            for name, value in environment.items() - self._seen_pairs:
+                self._learn_pair(name, value)
+
+    def learn(self, exchanges: Iterable[Exchange]) -> None:
+        """Take in the secrets that show by their look, so that they are also removed where nothing marks them."""
+        for exchange in exchanges:
+            self._exchange(exchange, self._learn_piece)
+
+    def text(self, text: str) -> str:
+        return self._text(text)
+
+    def value(self, value: Any) -> Any:
+        """A copy of parsed JSON without secrets, in its keys or its values."""
+        return jsontext.loads(self._text(jsontext.dumps(value)))
+
+    def exchanges(self, exchanges: Sequence[Exchange]) -> list[Exchange]:
+        """Copies without secrets. All is learnt first, so that a message is cleaned alike in every request."""
+        self.learn(exchanges)
+        piece = cache(self._piece)
+        return [self._exchange(exchange, piece) for exchange in exchanges]
+
+    def checksums(self) -> dict[str, int]:
+        """By placeholder. They tell whether two processes met the same secrets, and are never stored."""
+        return {mark: zlib.crc32(secret.encode(errors="replace")) for secret, mark in self._placeholders.items()}
+
+    def _learn_pair(self, name: str, value: str) -> None:
+        self._seen_pairs.add((name, value))
+        self._remember(merged(decoding.search(value, name, self._by_look)))
+
+    def _learn_piece(self, name: str, piece: bytes) -> bytes:
+        if (name, piece) not in self._seen_pieces:
+            self._seen_pieces.add((name, piece))
+            self._piece(name, piece)
+        return piece
+
+    def _remember(self, spans: list[Span]) -> None:
+        for span in spans:
+            if values.is_distinctive(span.secret) and not regex(PLACEHOLDER).search(span.secret):
+                self._known.add(span.secret)
+
+    def _placeholder(self, secret: str) -> str:
+        if secret not in self._placeholders:
+            self._placeholders[secret] = next(mark for mark in self._numbered if mark not in self._taken)
+        return self._placeholders[secret]
+
+    def _spans(self, text: str, name: str = "") -> list[Span]:
+        """Searches a second time if the first found new values, which may also stand bare in this text."""
+        known = len(self._known)
+        self._remember(spans := self._search(text, name))
+        return spans if len(self._known) == known else self._search(text, name)
+
+    def _search(self, text: str, name: str) -> list[Span]:
+        spans = decoding.search(text, name, self._find)
+        if "secret-" not in text:
+            return merged(spans)
+        marks = merged(decoding.search(text, "", _placeholders))
+        self._taken.update(mark.secret for mark in marks)
+        return merged(span for span in spans if not overlapped(span, marks))
+
+    def _find(self, text: str, name: str) -> list[Span]:
+        return [*self._known.find(text), *self._by_look(text, name)]
+
+    def _text(self, text: str, name: str = "") -> str:
+        spans = self._spans(text, name)
+        return replace([text], spans, self._placeholder)[0] if spans else text
+
+    def _piece(self, name: str, piece: bytes) -> bytes:
+        return self._text(piece.decode(errors="surrogateescape"), name).encode(errors="surrogateescape")
+
+    def _data(self, data: bytes) -> bytes:
+        """In XML a placeholder's brackets are escaped, so that the document stays well-formed."""
+        text = data.decode(errors="surrogateescape")
+        escape: Callable[[str], str] = html.escape if text.lstrip().startswith("<") else str
+        [cleaned] = replace([text], self._spans(text), lambda secret: escape(self._placeholder(secret)))
+        return cleaned.encode(errors="surrogateescape")
+
+    def _body(self, body: Body | bytes, piece: Callable[[str, bytes], bytes]) -> Body | bytes:
+        if isinstance(body, bytes):
+            return self._data(body)
+        return Body(
+            {
+                self._text(name): piece(name, field)
+                if isinstance(field, bytes)
+                else [piece("", item) for item in field]
+                for name, field in body.fields.items()
+            }
+        )
+
+    def _stream(self, events: list[Any]) -> list[Any]:
+        """The pieces are lifted out while the rest is cleaned, since half of a harmless line can look like a secret."""
+        events = jsontext.loads(jsontext.dumps(events))
+        texts = []
+        for slots in deltas.texts(events):
+            pieces = [holder[key] for holder, key in slots]
+            texts.append(replace(pieces, self._spans("".join(pieces)), self._placeholder))
+            for holder, key in slots:
+                holder[key] = ""
+        events = list(self.value(events))
+        for slots, pieces in zip(deltas.texts(events), texts, strict=True):
+            for (holder, key), piece in zip(slots, pieces, strict=True):
+                holder[key] = piece
+        return events
+
+    def _response(self, response: Response) -> Response:
+        is_stream = isinstance(response.json, list) and any(  # Gemini also streams as one JSON array
+            isinstance(chunk, dict) and "candidates" in chunk for chunk in response.json
+        )
+        return structs.replace(
+            response,
+            headers=self.value(response.headers),
+            json=self._stream(response.json) if is_stream else self.value(response.json),
+            events=response.events and self._stream(response.events),
+            data=self._data(response.data),
+        )
+
+    def _exchange(self, exchange: Exchange, piece: Callable[[str, bytes], bytes]) -> Exchange:
+        sent, fork = exchange.request, exchange.fork
+        return structs.replace(
+            exchange,
+            request=structs.replace(
+                sent, url=self._text(sent.url), headers=self.value(sent.headers), body=self._body(sent.body, piece)
+            ),
+            response=exchange.response and self._response(exchange.response),
+            fork=fork and structs.replace(fork, name=self._text(fork.name)),
+            allowances=tuple(structs.replace(each, reason=self._text(each.reason)) for each in exchange.allowances),
+        )
+
+
+@lru_cache(maxsize=1024)
+def _kind_of_header(name: str) -> Kind | None:
+    return kind_of(name) or (Kind.KEY if regex(_ACCOUNT_HEADER).search(name) else None)
+
+
+def _placeholders(text: str, name: str) -> list[Span]:
+    return list(map(Span.of, regex(PLACEHOLDER).finditer(text)))

@@ -1,0 +1,213 @@
+"""Redaction measured both ways: planted secrets that are removed, and real source code that is left alone.
+
+    python -m benchmarks.secrets [FOLDER]      a folder of source code, such as a site-packages
+
+Every miss and every replacement is listed. The secrets are made up from a seed, and the spellings are model-labelled.
+"""
+
+import base64
+import json
+import random
+import re
+import string
+import sys
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from agentreplay.redaction import Redactor
+
+BASE62 = string.ascii_letters + string.digits
+SOURCES = {".py", ".pyi", ".js", ".c", ".h", ".toml", ".cfg", ".yaml", ".yml", ".md", ".rst"}
+
+# § is the secret. These spellings name a password, so any kind of value must go.
+PASSWORDS = r"""
+DB_PASSWORD=§
+export PGPASSWORD='§'
+MYSQL_PWD=§ mysql -u root
+password = "§"
+self.password: str = '§'
+os.environ["DB_PASSWORD"] = "§"
+os.getenv("DB_PASSWORD", "§")
+connect(host="db", password="§", port=5432)
+{'user': 'bob', 'password': '§'}
+{"user": "bob", "password": "§"}
+password = SecretStr("§")
+const dbPassword: string = `§`;
+const password = process.env.DB_PASSWORD || '§';
+password := "§"
+var password string = "§"
+Password:    "§",
+:password => '§',
+define('DB_PASSWORD', '§');
+$db_pass = '§';
+dataSource.setPassword("§");
+private static final String PASSWORD = "§";
+public string Password { get; set; } = "§";
+const PASSWORD: &'static str = "§";
+let password = String::from("§");
+db:⏎  password: §⏎  port: 5432
+- name: DB_PASSWORD⏎  value: "§"
+[{"name": "DB_PASSWORD", "value": "§"}]
+password: >-⏎  §
+[client]⏎password = §
+spring.datasource.password=§
+<server><password>§</password></server>
+<add key="DbPassword" value="§" />
+<user name="admin" password="§"/>
+variable "db_password" {⏎  type = string⏎  default = "§"⏎}
+ENV DB_PASSWORD §
+DB_PASSWORD: ${DB_PASSWORD:-§}
+machine example.invalid login bob password §
+machine example.invalid⏎  login bob⏎  password §
+curl -s -u bob:§ https://example.invalid
+mysql -u root -p§ shop
+docker login -u bob -p § registry.invalid
+tool --password § --verbose
+tool --db-password=§
+["tool", "--password", "§"]
+kubectl create secret generic db --from-literal=password=§
+Server=db;User Id=sa;Password=§;Encrypt=true
+host=db user=app password=§ dbname=shop
+postgresql://app:§@db.invalid:5432/shop
+redis://:§@cache:6379
+app:§@tcp(db:3306)/shop
+CREATE USER bob IDENTIFIED BY '§';
+requests.get(url, auth=("bob", "§"))
+The password is §
+**Password:** §
+"""
+# These name a key or a token, which a machine generates.
+KEYS = r"""
+API_KEY=§
+STRIPE_KEY=§
+SECRET_KEY_BASE=§
+API_KEY_EU=§
+api_key   = "§"
+client = Client(token="§")
+apiKey: '§',
+'client_secret' => '§',
+#define API_TOKEN "§"
+var jwtKey = []byte("§")
+aws_secret_access_key = §
+//registry.invalid/:_authToken=§
+{"auths": {"registry.invalid": {"auth": "§"}}}
+users:⏎- user:⏎    client-key-data: §
+Authorization: Bearer §
+Authorization: Token §
+curl -H "X-Api-Key: §" https://example.invalid
+req.Header.Set("X-Auth-Token", "§")
+Cookie: theme=dark; session=§
+https://example.invalid/a?v=1&access_token=§&b=2
+https://example.invalid/a?X-Amz-Signature=§
+grant_type=refresh&refresh_token=§
+<SecretAccessKey>§</SecretAccessKey>
+AccountName=shop;AccountKey=§;EndpointSuffix=core
+API_KEY = (⏎    "§"⏎)
+{"api_keys": ["§"]}
+tests/test_a.py::test_login[token=§]
+"""
+BARE = "§\nuse § from now on\nclient = Client('§')\nhttps://example.invalid/§/info"
+
+WRAPPERS: dict[str, Callable[[str], str]] = {
+    "plain": str,
+    "numbered": lambda text: "".join(f"{n:>4}→{line}\n" for n, line in enumerate(text.split("\n"), 9)),
+    "grep": lambda text: "".join(f"src/app.cfg:{n}:{line}\n" for n, line in enumerate(text.split("\n"), 9)),
+    "diff": lambda text: "@@ -1 +1 @@\n" + "".join(f"+{line}\n" for line in text.split("\n")),
+    "colour": lambda text: "".join(f"\x1b[32m{line}\x1b[0m\r\n" for line in text.split("\n")),
+    "json": lambda text: json.dumps({"stdout": f"first\n{text}\nlast"}),
+    "json twice": lambda text: json.dumps({"arguments": json.dumps({"content": f"first\n{text}\n"})}),
+    "log": lambda text: "INFO got " + json.dumps({"stdout": f"first\n{text}\n"}),
+    "bytes": lambda text: repr(f"first\n{text}\n".encode()),
+}
+
+
+def planted(seed: int) -> Iterator[tuple[str, str, list[str]]]:
+    """Each case's spelling, its text, and the parts that must not survive."""
+    rng = random.Random(seed)
+
+    def some(length: int, alphabet: str = BASE62) -> str:
+        return "".join(rng.choices(alphabet, k=length))
+
+    def keys() -> list[str]:
+        return [
+            some(32),
+            some(40, "0123456789abcdef"),
+            some(24, string.ascii_lowercase + string.digits),
+            base64.b64encode(rng.randbytes(32)).decode(),
+            str(uuid.UUID(int=rng.getrandbits(128))),
+        ]
+
+    def passwords() -> list[str]:
+        word = rng.choice(["Summer", "Dragon", "Marmalade", "Falcon"])
+        return [
+            f"{word}{some(4, string.digits)}",
+            f"{word}!{some(2, string.digits)}x",
+            f"{some(6)}#{some(4)}*7",
+            some(16),
+        ]
+
+    def vendors() -> list[str]:
+        prefixes = ["sk-ant-api03", "sk-proj", "sk", "glpat", "xoxb", "xai"]
+        return [
+            *(f"{prefix}-{some(48)}" for prefix in prefixes),
+            *(f"{prefix}_{some(36)}" for prefix in ["ghp", "sk_live", "hf", "npm", "gsk", "whsec"]),
+            "AKIA" + some(16, string.ascii_uppercase + "234567"),
+            "AIza" + some(35),
+            f"eyJ{some(20)}.eyJ{some(40)}.{some(43)}",
+            f"SG.{some(22)}.{some(43)}",
+        ]
+
+    for spellings, secrets in [(PASSWORDS, passwords), (KEYS, keys), (BARE, vendors)]:
+        for spelling in spellings.strip().split("\n"):
+            for secret in secrets():
+                yield spelling, spelling.replace("⏎", "\n").replace("§", secret), [secret[:6], secret[-6:]]
+    for label in ["", "RSA ", "EC ", "OPENSSH "]:
+        lines = [base64.b64encode(rng.randbytes(size)).decode() for size in (48, 48, 48, 8)]
+        armour = [f"-----{edge} {label}PRIVATE KEY-----" for edge in ("BEGIN", "END")]
+        yield "PEM", "\n".join([armour[0], *lines, armour[1]]), [line[2:10] for line in lines]
+
+
+def misses(seed: int) -> tuple[int, list[tuple[str, str]]]:
+    """The number of cases, and the spelling and wrapper of each that kept a part of its secret."""
+    total, missed = 0, []
+    for spelling, text, parts in planted(seed):
+        for name, wrap in WRAPPERS.items():
+            cleaned = Redactor().text(wrap(text))
+            total += 1
+            if any(part in cleaned for part in parts):
+                missed.append((spelling, name))
+    return total, missed
+
+
+def measure_planted() -> None:
+    results = [misses(seed) for seed in range(5)]
+    total, missed = sum(count for count, _ in results), Counter(miss for _, some in results for miss in some)
+    for (spelling, wrapper), times in missed.items():
+        print(f"missed {times}x, {wrapper}: {spelling}")
+    print(f"{total - missed.total():,} of {total:,} planted secrets removed ({1 - missed.total() / total:.2%})")
+
+
+def measure_source(folder: Path) -> None:
+    lines = changed = size = 0
+    started = time.process_time()
+    paths = [path for path in sorted(folder.rglob("*")) if path.suffix in SOURCES and path.is_file()]
+    for path in paths:
+        text = path.read_text(errors="replace")
+        size, lines = size + len(text), lines + text.count("\n")
+        if (cleaned := Redactor().text(text)) != text:
+            for before, after in zip(text.split("\n"), cleaned.split("\n"), strict=True):
+                if before != after:
+                    changed += 1
+                    start = max(0, re.search("<secret-", after).start() - 60)
+                    print(f"{path.relative_to(folder)}: {before[start : start + 130].strip()}")
+    speed = size / 1e6 / (time.process_time() - started)
+    print(f"{changed:,} of {lines:,} lines changed in {len(paths):,} files, at {speed:.1f} MB a second")
+
+
+if __name__ == "__main__":
+    measure_planted()
+    if sys.argv[1:]:
+        measure_source(Path(sys.argv[1]))
