@@ -48,7 +48,7 @@ _VALUE = r"""(?x)
 """
 _EXPRESSION = r"""(?x)
     [(\[{*&!@$:<~-]{0,2} [A-Za-z_] \w* (?: (?:\??\.|::|->) [A-Za-z_$]\w* )* (?: [!?>}\])]* $ | !?[(\[<] | [,;:)\]}=|] )
-  | [(\[{] [\W\d]* $
+  | [(\[{] (?: [\W\d]* $ | ['*] ) | \w+ = \w+ \(
 """
 
 
@@ -89,6 +89,8 @@ def _assigned(text: str, lead: str, name: str, kind: Kind, separator: re.Match[s
         if content and not lead.endswith("/") and _is_secret(content[1], kind, name):
             yield Span.of(content, 1)
         return
+    if "," in (separator["loose"] or "") and not name.startswith("-") and not regex(r"[(\[]\s*\W$").search(lead):
+        return  # `setenv("TOKEN", "…")` gives a value, but the middle of a list of names does not
     if not (match := regex(_VALUE).match(text, separator.end())):
         return
     span = Span.of(match, "quoted") if match["quote"] else _trimmed(Span.of(match, "bare"))

@@ -23,7 +23,8 @@ _PREFIXES = r"""
   | PMAK- | NRAK- | glsa_ | glc_ | sntryu_ | sbp_ | sb_secret_ | pscale_(?:tkn|pw)_ | pul- | rubygems_ | xkeysib- | figd_
   | tskey- | nfp_ | fo1_ | HRKU- | sq[uap]_ | CLOJARS_ | p8e-
 """
-_TOKEN = rf"(?x) (?<![A-Za-z\d]) (?: ({_VENDORS}) | (?:{_PREFIXES}) ([\w-]{{20,}}) )"
+# A token starts a word or follows a colour code.
+_TOKEN = rf"(?x) (?: (?<![A-Za-z\d]) | (?<=[\[;\d]\dm) ) (?: ({_VENDORS}) | (?:{_PREFIXES}) ([\w-]{{20,}}) )"
 
 _WORD = r"""(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"'`\\;|-][^\s"'`\\]*))"""  # as a shell reads it
 _SAME_COMMAND = r"\b(?:[^\n|;]|(?<=\\)\n){0,200}?[ ]"

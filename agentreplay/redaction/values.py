@@ -7,16 +7,19 @@ _STAND_IN = r"""(?xi)
     [\W_]* $ | .{0,12} (?: \*{3} | x{6} | \.{3}$ | … | • )              # empty or masked
   | \$ (?-i: [A-Z_][A-Z\d_]* | [a-z_]+ (?:[A-Z][a-z]+)* | \d | env:\w+ ) $ | \$\( .* | %\w+% $ | (?:@|__) \w+ (?:@|__) $
   | .* (?: [$\#]\{ [a-z_{] [^}]* \} | \{\{ .* \}\} | %\(\w+\)[sr] | <%= ) | [$\#]\{ | \{\{ | \\\( | %[sdqrv] $
-  | [\w\ :/.-]* (?: \{ (?: \d? | [a-z_][a-z_.\ ]* \d? (?: [(\[!:] .* )? ) \} | %s (?: [\ :/.-] | $ ) )  # format strings
+  | [\w\ :/.-]* (?: \{ (?: \d? | [a-z_][a-z_.\ ]* \d? (?: [(\[!:] .* )? | [\w.]+ \( .* ) \} | %s (?: [\ :/.-] | $ ) )  # format strings
   | < [\w\ .:/-]+ > (?: \W | $ ) | \[ [a-z_\ -]+ \] $
   | .* (?: \[ [^\]]* (?-i: a-[fz] | A-[FZ] | 0-9 ) | \(\?[:P] )        # regular expressions
   | (?: [a-z]+ [\ _-]{1,2} ){0,3} (?: your | insert | replace | placeholder | redacted ) (?: [\ _-]? [a-z] )* $
-  | [a-z\ _-]+ [\ _-] here $
+  | [a-z\ _-]+ [\ _-] here $ | (?-i: [\w.:]+ (?: PublicKey | PrivateKey | Auth | Credentials? ) (?:[A-Z][a-z]+)* $ )
   | (?: true | false | none | null | nil | undefined | yes | no | on | off | required | optional | hidden | empty
       | str | string | text | bytes | bool | boolean | int | integer | number | any | object | unknown
       | include | omit | same-origin | bearer | basic | n/a | todo ) $
 """
 _LOCATION = r"(?:[a-z][\w+.-]*://|arn:|urn:|(?:env|file|vault):|~?\.{0,2}/|[A-Z]:\\).*|[\w./-]+\.(?:[a-z]{2,4}|p12)"
+_IDENTIFIER = (
+    r"[a-z]+(?:\d{0,3}[_.][a-z\d]+)+|[a-z]+(?:-[a-z]+\d*){2,}|[A-Z][A-Z\d]*_[A-Z\d_]+|(?i:pass(?:word)?)\d|[\W\d]+"
+)
 _PROSE = (
     r"(?i)\b(?:the|an?|to|of|for|is|are|was|be|not|no|or|and|in|if|with|must|your|enter|invalid|password|token|key)\b"
 )
@@ -55,7 +58,7 @@ def is_cryptic(value: str) -> bool:
         return False
     if is_generated(value):
         return True
-    if regex(r"[a-z]+(?:\d{0,3}[_.][a-z\d]+)+|[A-Z][A-Z\d]*_[A-Z\d_]+|(?i:pass(?:word)?)\d|[\W\d]+").fullmatch(value):
+    if regex(_IDENTIFIER).fullmatch(value):
         return False
     return bool(regex(r"[A-Za-z]{3}\d|[A-Za-z]\d+[A-Za-z]{2}|\w[!@#$%^&*](?!\*)").search(value))
 
@@ -95,7 +98,9 @@ def _is_name(value: str, kind: Kind, name: str) -> bool:
     """Code often gives a secret's name in place of the secret: `API_KEY = "OPENAI_API_KEY"`."""
     if not regex(r"[A-Za-z_.:-]+").fullmatch(value):
         return False
-    if set(words(value)) <= set(words(name)) or regex(r"[A-Z]+(?:_[A-Z]+)+|(?:\w+\.){2,}\w+").fullmatch(value):
+    if regex(r"[A-Z]+(?:_[A-Z]+)+|(?:\w+\.){2,}\w+").fullmatch(value):
+        return True
+    if set(words(value)) <= set(words(name)) and kind_of(value):
         return True
     is_identifier = regex(r"[_.]|[a-z][A-Z]" if kind is Kind.PASSWORD else r"[_.-]|[a-z][A-Z]").search(value)
     return bool(is_identifier and kind_of(value))
