@@ -78,6 +78,53 @@ CREATE USER bob IDENTIFIED BY '§';
 requests.get(url, auth=("bob", "§"))
 The password is §
 **Password:** §
+  SMTP_PASS: '§'  # mail
+ARG ADMIN_PASSWORD=§
+RUN echo "root:§" | chpasswd
+set PASSWORD=§
+$env:DB_PASSWORD = "§"
+docker run -e MYSQL_ROOT_PASSWORD=§ -d mysql
+    environment:⏎      - POSTGRES_PASSWORD=§
+helm install x --set auth.rootPassword=§,auth.user=bob
+java -Djavax.net.ssl.keyStorePassword=§ -jar a.jar
+keytool -list -storepass § -keystore a.jks
+openssl rsa -in a.pem -passin pass:§
+storePassword '§'
+val password: String = "§"
+let password: String = "§".to_string();
+config.password ||= "§"
+ENV['DB_PASSWORD'] ||= '§'
+password = ENV.fetch("DB_PASSWORD") { "§" }
+'password' => env('DB_PASSWORD', '§'),
+props.put("password", "§");
+DriverManager.getConnection(url, "root", "§");
+builder.username("a").password("§").build()
+<property name="password" value="§"/>
+<property name="connection.password">§</property>
+<input type="password" name="pw" value="§">
+password: str = Field(default="§")
+parser.add_argument("--password", default="§")
+Settings(db_password='§', debug=True)
+db = { user = "bob", password = "§" }
+master_password         = "§"
+{user: bob, password: §}
+requirepass §
+bindpw §
+ansible_become_pass: §
+jdbc:mysql://db/shop?user=a&password=§&ssl=true
+Driver={SQL};Uid=sa;Pwd={§};
+mongodb+srv://app:§@cluster0.invalid/x
+ALTER ROLE app WITH LOGIN PASSWORD '§';
+wget --user=bob --password='§' http://a.invalid
+2027-01-01 INFO login user=bob passwd=§ ok=true
+Password for bob: §
+Username: admin, Password: §
+echo § | docker login --password-stdin
+if password == "§":
+DB_PASSWORD ?= §
+"DefaultConnection": "Host=db;Password=§"
+user,password⏎bob,§
+const { password = '§' } = options;
 """
 # These name a key or a token, which a machine generates.
 KEYS = r"""
@@ -108,6 +155,34 @@ AccountName=shop;AccountKey=§;EndpointSuffix=core
 API_KEY = (⏎    "§"⏎)
 {"api_keys": ["§"]}
 tests/test_a.py::test_login[token=§]
+openai.api_key = "§"
+headers = {"Authorization": f"Bearer §"}
+headers: { 'x-api-key': '§' },
+> PRIVATE-TOKEN: §
+Ocp-Apim-Subscription-Key: §
+npm config set //r.invalid/:_authToken §
+aws configure set aws_secret_access_key §
+gh secret set DEPLOY --body §
+vault login §
+Your new API key: §
+export const TOKEN = '§' as const
+static const char *api_key = "§";
+ClientSecret: aws.String("§"),
+.bearer_auth("§")
+data:⏎  tls.key: §
+kind: Secret⏎data:⏎  database: §
+APP_KEY=base64:§
+SENTRY_DSN=https://§@o1.ingest.invalid/2
+https://oauth2:§@git.invalid/a.git
+https://a.invalid/cb#access_token=§&type=bearer
+WEBHOOK_SECRET	§
+| api_key | § |
+_auth = §
+<ApiKey>§</ApiKey>
+jwt.sign(payload, "§")
+secretOrKey: "§"
+hmac_key=b"§"
+oauth_token: §
 """
 BARE = "§\nuse § from now on\nclient = Client('§')\nhttps://example.invalid/§/info"
 

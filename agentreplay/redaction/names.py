@@ -9,6 +9,8 @@ from agentreplay.redaction.spans import regex
 class Kind(Enum):
     PASSWORD = auto()
     """Chosen by a person, so it can look like anything."""
+    PASS = auto()
+    """Perhaps a password, as in `bindpw` but not in `first_pass`, so the value must look like one."""
     SECRET = auto()
     """The name leaves no doubt, as with `api_key`."""
     TOKEN = auto()
@@ -30,11 +32,14 @@ _RULES = {
     r"|eos|bos|pad|unk|sep|cls|mask|stop|start|end|from|to|base|quote|change|lock|task|request|progress) ?tokens?$": None,
     r"\b(?:public|pub|publishable|cache|idempotency|primary|foreign|partition|sort|row|object|s 3|dedup\w*|routing"
     r"|lookup|unique|issue|project|file|item|host|site|web socket|websocket|gpg|next|start|evaluated) ?keys?$": None,
-    r"(?:pass ?(?:word|phrase|code)s?|passwd|pwd|\w (?:pass|pw)|\b(?:db|pg|ssh|store|key)pass)$": Kind.PASSWORD,
+    r"^(?:reset|forgot|change|show|hide|enter|use|has|is|requires?|needs?|ask|prompt) .*password$": Kind.PASS,
+    r"(?:pass ?(?:word|phrase|code)s?|passwd|pwd"
+    r"|(?:db|sql|pg|redis|mongo|mq|smtp|mail|ftp|ssh|proxy|admin|root|user|auth|store|key) ?(?:pass|pw))$": Kind.PASSWORD,
+    r"(?:pass|pw)$": Kind.PASS,
     r"(?:secrets?|\b(?:credentials?|creds)|authorization"
     r"|(?:api|access|secret|private|signing|encryption|master|account|subscription|license|auth|shared) ?keys?"
     r"|(?:api|access|auth|authorization|refresh|bearer|session|security|secret|private|bot) ?token)$": Kind.SECRET,
-    r"(?:token|\b(?:auth|pass|pw|cookie))$": Kind.TOKEN,
+    r"(?:token|\b(?:auth|cookie))$": Kind.TOKEN,
     r"(?:\w keys?|^key|appkey|tokens|\b(?:pat|salt|pepper|assertion|dockerconfigjson)"
     r"|access key id|organi[sz]ation (?:id|uuid)|^j?sessionid|sessid)$": Kind.KEY,
     r"\b(?:ids?|name|arn|ref|url|uri|path|file|dir|type|hash|digest|sha|checksum|fingerprint|version|address)$": None,

@@ -23,62 +23,66 @@ _PREFIXES = r"""
   | PMAK- | NRAK- | glsa_ | glc_ | sntryu_ | sbp_ | sb_secret_ | pscale_(?:tkn|pw)_ | pul- | rubygems_ | xkeysib- | figd_
   | tskey- | nfp_ | fo1_ | HRKU- | sq[uap]_ | CLOJARS_ | p8e-
 """
-# A token starts a word or follows a colour code.
-_TOKEN = rf"(?x) (?: (?<![A-Za-z\d]) | (?<=[\[;\d]\dm) ) (?: ({_VENDORS}) | (?:{_PREFIXES}) ([\w-]{{20,}}) )"
+# A token starts a word or follows a colour code. The last branch skips a failed JWT, which is thus read only once.
+_TOKEN = rf"""(?x) (?: (?<![A-Za-z\d]) | (?<=[\[;\d]\dm) )
+    (?: (?P<sure>{_VENDORS}) | (?:{_PREFIXES}) (?P<tail>[\w-]{{20,}}) | eyJ[\w-]*+ )
+"""
 
 _WORD = r"""(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"'`\\;|-][^\s"'`\\]*))"""  # as a shell reads it
-_SAME_COMMAND = r"\b(?:[^\n|;]|(?<=\\)\n){0,200}?[ ]"
+_OPTIONS = r"\b(?:[^\n|;]|(?<=\\)\n){0,200}?[ ]"  # up to a later word of the same command
 _LITERAL = r"""["']([^"'\s]+)["']"""
+_CREDENTIAL = r"[\w+/.~-]*[\w+/~-]=*"
 
-# Text that holds none of the cues skips the pattern. The last group to match is the value.
-_SYNTAX = [
-    ("://", Kind.PASSWORD, r"""://[^\s/:"'?]{0,200}:(?!\d+[/?])([^\s/"'`\\]{1,500})@[\w\[${]"""),
-    ("://", Kind.KEY, r"://([\w-]{20,500})(?::[\w-]{0,20})?@"),
-    ("@tcp(", Kind.PASSWORD, r"""\w:([^\s:"'`]{1,200})@tcp\("""),
-    ("jdbc:oracle", Kind.PASSWORD, r"jdbc:oracle:\w+:\w+/([^\s@]{1,200})@"),
-    (":5432:", Kind.PASSWORD, r":5432:[\w*-]+:[\w*-]+:([^\s\"'\\]+)"),
-    ("hooks.slack.com /api/webhooks/", Kind.KEY, r"(?:hooks\.slack\.com/\w+/\w+/\w+|/api/webhooks/\d+)/([\w-]+)"),
-    ("?code= &code=", Kind.KEY, r"[?&]code=([\w/%.~-]+=*)"),
-    ("bearer", Kind.TOKEN, r"(?i)\bbearer +([\w+/.~-]*[\w+/~-]=*)"),
-    ("bearer", Kind.SECRET, r"(?i)\bbearer +((?=[\w+/.~-]{0,20}\d|[\w+/~-]{20})[\w+/.~-]*[\w+/~-]=*)"),
-    ("basic", Kind.KEY, r"\bBasic +([A-Za-z\d+/]+=*)"),
-    ("basic", Kind.SECRET, r"(?i)authorization\W{1,6}basic +([\w+/]{8,}=*)"),
-    (
-        "curl",
-        Kind.PASSWORD,
-        rf"""curl{_SAME_COMMAND}(?:-[uU] ?|--(?:proxy-)?user[ =])["']?[^\s:]{{0,99}}:([^\s"'`\\]+)""",
-    ),
-    ("curl", Kind.KEY, rf"""curl{_SAME_COMMAND}(?:-u|--user) ["']?([\w-]+):(?!\w)"""),
-    ("mysql mariadb", Kind.PASSWORD, rf"(?:mysql[a-z]*|mariadb){_SAME_COMMAND}-p{_WORD}"),
-    ("sshpass", Kind.PASSWORD, rf"sshpass +-p ?{_WORD}"),
-    (
-        "login mongo sqlcmd",
-        Kind.PASSWORD,
-        rf"(?:[ ]login|\bmongo[a-z]*|sqlcmd){_SAME_COMMAND}-[pP] (?![\d:]+\s){_WORD}",
-    ),
-    ("redis-cli", Kind.PASSWORD, rf"redis-cli{_SAME_COMMAND}-a {_WORD}"),
-    (
-        "identified password",
-        Kind.PASSWORD,
-        r"(?:(?i:(?:user|grant) .{0,200}? (?:identified (?:with \w+ )?by|password))|\bPASSWORD) '([^'\s]+)'",
-    ),
-    ("machine default", Kind.PASSWORD, r"(?:machine \S+|default)[\s\d→|+-]+login \S+[\s\d→|+-]+password ([^\s\"\\]+)"),
-    (
-        "auth login( credential",
-        Kind.PASSWORD,
-        rf"""(?:[aA]uth(?: ?= ?)?|\.login|(?:Network|Password)Credentials?)\(["'][^"'\s]+["'], ?{_LITERAL}\)""",
-    ),
-    ("securestring", Kind.PASSWORD, rf"ConvertTo-SecureString (?:-String )?{_LITERAL}"),
-]
+# By the cues without which a pattern is skipped. The last group to match is the value.
+_SYNTAX: dict[tuple[str, ...], dict[str, Kind]] = {
+    ("://",): {
+        r"""://[^\s/:"'?]{0,200}:(?!\d+[/?])([^\s/"'`\\]{1,500})@[\w\[${]""": Kind.PASSWORD,
+        r"://([\w-]{20,500})(?::[\w-]{0,20})?@": Kind.KEY,
+    },
+    ("@tcp(",): {r"""\w:([^\s:"'`]{1,200})@tcp\(""": Kind.PASSWORD},
+    ("jdbc:oracle",): {r"jdbc:oracle:\w+:\w+/([^\s@]{1,200})@": Kind.PASSWORD},
+    (":5432:",): {r":5432:[\w*-]+:[\w*-]+:([^\s\"'\\]+)": Kind.PASSWORD},
+    ("hooks.slack", "/webhooks/"): {r"(?:hooks\.slack\.com/\w+/\w+/\w+|/api/webhooks/\d+)/([\w-]+)": Kind.KEY},
+    ("code=",): {r"[?&]code=([\w/%.~-]+=*)": Kind.KEY},
+    ("bearer ",): {rf"(?i)\bbearer +((?=[\w+/.~-]{{0,20}}\d|[\w+/~-]{{20}}){_CREDENTIAL})": Kind.SECRET},
+    ("basic ",): {
+        rf"\bBasic +({_CREDENTIAL})": Kind.KEY,
+        r"(?i)authorization\W{1,6}basic +([\w+/]{8,}=*)": Kind.SECRET,
+    },
+    ("curl",): {
+        rf"""curl{_OPTIONS}(?:-[uU] ?|--(?:proxy-)?user[ =])["']?[^\s:]{{0,99}}:([^\s"'`\\]+)""": Kind.PASSWORD,
+        rf"""curl{_OPTIONS}(?:-u|--user) ["']?([\w-]+):(?!\w)""": Kind.KEY,
+    },
+    ("mysql", "mariadb"): {rf"(?:mysql[a-z]{{0,9}}|mariadb){_OPTIONS}-p{_WORD}": Kind.PASSWORD},
+    (" login ", "mongo", "sqlcmd", "sshpass"): {
+        rf"(?: login|\bmongo[a-z]*|sqlcmd){_OPTIONS}-[pP] (?![\d:]+\s){_WORD}": Kind.PASSWORD,
+        rf"sshpass +-p ?{_WORD}": Kind.PASSWORD,
+    },
+    ("redis-cli",): {rf"redis-cli{_OPTIONS}-a {_WORD}": Kind.PASSWORD},
+    ("vault login", "secret set"): {rf"(?:vault login|secret set{_OPTIONS}(?:-b|--body|--value)) {_WORD}": Kind.PASS},
+    ("chpasswd",): {r"""echo ["']?\w+:([^\s"']{1,200})["']? ?\| ?(?:sudo )?chpasswd""": Kind.PASSWORD},
+    ("-stdin", "sudo -s"): {
+        rf"echo (?:-n )?(?=.{{1,200}}?\|.{{0,99}}(?:--password-stdin|sudo -S)){_WORD} ?\|": Kind.PASSWORD
+    },
+    ("securestring",): {rf"ConvertTo-SecureString (?:-String )?{_LITERAL}": Kind.PASSWORD},
+    ("identified ", "password '"): {
+        r"(?:(?i:(?:user|grant) .{0,200}?(?:identified (?:with \w+ )?by|password))|\bPASSWORD) '([^'\s]+)'": Kind.PASSWORD
+    },
+    ("login ",): {r"(?:machine \S+|default)[\s\d→|+-]+login \S+[\s\d→|+-]+password ([^\s\"\\]+)": Kind.PASSWORD},
+    ("auth(", "auth=(", "auth = (", "login(", "credential(", "credentials(", "getconnection("): {
+        r"(?:(?:[aA]uth(?: ?= ?)?|\.login|(?:Network|Password)Credentials?)\(|getConnection\([^,\n]{1,200}, ?)"
+        rf"""["'][^"'\s]+["'], ?{_LITERAL}\)""": Kind.PASSWORD
+    },
+    ("jwt.",): {rf"jwt\.(?:sign|verify|encode|decode)\((?:\{{[^{{}}]{{0,200}}\}}|\w+), ?{_LITERAL}": Kind.SECRET},
+    ("kind: secret",): {r"\w: +((?=[a-z\d]*[A-Z])(?:[A-Za-z\d+/=]{4}){2,})(?![^\r\n])": Kind.PASS},
+}
 
 
 def find(text: str, lower: str) -> Iterator[Span]:
     yield from _tokens(text)
-    for cues, kind, pattern in _SYNTAX:
-        if any(map(lower.__contains__, cues.split())):
-            for match in regex(pattern).finditer(text):
-                if values.is_secret((span := Span.of(match, match.lastindex or 0)).secret, kind, "pass password"):
-                    yield span
+    for cues, patterns in _SYNTAX.items():
+        if any(map(lower.__contains__, cues)):
+            yield from _in_syntax(text, patterns)
     if "cookie" in lower:
         for header in regex(r"""(?i)cookie["']?[ ]?[:=,]?[ ]?["']?([\w.-]{1,99}=[^\n"'\\]+)""").finditer(text):
             yield from cookies(text, *header.span(1))
@@ -93,11 +97,19 @@ def cookies(text: str, start: int, end: int) -> Iterator[Span]:
             yield Span.of(cookie, 2)
 
 
+def _in_syntax(text: str, patterns: dict[str, Kind]) -> Iterator[Span]:
+    for pattern, kind in patterns.items():
+        for match in regex(pattern).finditer(text):
+            span = Span.of(match, match.lastindex or 0)
+            if span.secret != "pass" and values.is_secret(span.secret, kind, "password"):  # examples say `user:pass`
+                yield span
+
+
 def _tokens(text: str) -> Iterator[Span]:
     # Few words are long enough, and finding those is much quicker than trying every prefix at every word.
     for run in regex(r"(?a)[\w+/=.:~-]{13,}").finditer(text):
         for token in regex(_TOKEN).finditer(text, *run.span()):
-            if not values.is_stand_in(token[0]) and (token[1] or values.is_generated(token[2])):
+            if not values.is_stand_in(token[0]) and (token["sure"] or values.is_generated(token["tail"] or "")):
                 yield Span.of(token)
 
 

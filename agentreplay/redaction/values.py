@@ -12,13 +12,14 @@ _STAND_IN = r"""(?xi)
   | .* (?: \[ [^\]]* (?-i: a-[fz] | A-[FZ] | 0-9 ) | \(\?[:P] )        # regular expressions
   | (?: [a-z]+ [\ _-]{1,2} ){0,3} (?: your | insert | replace | placeholder | redacted ) (?: [\ _-]? [a-z] )* $
   | [a-z\ _-]+ [\ _-] here $ | (?-i: [\w.:]+ (?: PublicKey | PrivateKey | Auth | Credentials? ) (?:[A-Z][a-z]+)* $ )
+  | [\^~v]? \d+ \. \d+ \. \d+ (?: - [\w.]+ )? $ | (?-i: [a-z_]+ \. ){2,} \w+ $  # a version, or a dotted path
   | (?: true | false | none | null | nil | undefined | yes | no | on | off | required | optional | hidden | empty
       | str | string | text | bytes | bool | boolean | int | integer | number | any | object | unknown
       | include | omit | same-origin | bearer | basic | n/a | todo ) $
 """
 _LOCATION = r"(?:[a-z][\w+.-]*://|arn:|urn:|(?:env|file|vault):|~?\.{0,2}/|[A-Z]:\\).*|[\w./-]+\.(?:[a-z]{2,4}|p12)"
 _IDENTIFIER = (
-    r"[a-z]+(?:\d{0,3}[_.][a-z\d]+)+|[a-z]+(?:-[a-z]+\d*){2,}|[A-Z][A-Z\d]*_[A-Z\d_]+|(?i:pass(?:word)?)\d|[\W\d]+"
+    r"[a-z]+\d{0,3}(?:[_.][a-z\d]+)+|[a-z]+(?:-[a-z]+\d*){2,}|[A-Z][A-Z\d]*_[A-Z\d_]+|(?i:pass(?:word)?)\d|[\W\d]+"
 )
 _PROSE = (
     r"(?i)\b(?:the|an?|to|of|for|is|are|was|be|not|no|or|and|in|if|with|must|your|enter|invalid|password|token|key)\b"
@@ -33,6 +34,8 @@ def is_secret(value: str, kind: Kind, name: str = "") -> bool:
         return not _is_location(value) and (kind is not Kind.KEY or len(value) >= 16)
     if kind is Kind.KEY or _is_location(value) or _is_prose(value) or _is_name(value, kind, name):
         return False
+    if kind is Kind.PASS:
+        return is_cryptic(value)
     if kind is Kind.TOKEN:
         return len(value) >= 12 and _has_digit(value) and not regex(r"[\s(]|^[a-z\d]+_\w+$|^[A-Z\d_]+$").search(value)
     return kind is Kind.PASSWORD or len(value) >= 8 or (len(value) >= 6 and _has_digit(value))
