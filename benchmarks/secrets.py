@@ -125,6 +125,52 @@ DB_PASSWORD ?= §
 "DefaultConnection": "Host=db;Password=§"
 user,password⏎bob,§
 const { password = '§' } = options;
+declare -x LDAP_BIND_PASSWORD="§"
+Environment="DB_PASSWORD=§"
+env: [DB_PASSWORD=§, DEBUG=1]
+  "Env": ["PATH=/bin", "REDIS_PASSWORD=§"],
+# old password: §
+// const adminPwd = "§";
+@Value("${db.password:§}")
+$config['db']['password'] = '§';
+config[:password] = '§'
+cfg.Password = `§`
+map[string]string{"password": "§"}
+password: "§".into(),
+new Login { UserName = "a", Password = @"§" }
+Dim password As String = "§"
+(def password "§")
+password <- "§"
+my $passwd = '§';
+local password = '§' -- lua
+DATABASES = {"default": {"PASSWORD": "§"}}
+monkeypatch.setenv("SMTP_PASSWORD", "§")
+page.fill("#password", "§")
+user.set_password('§')
+User(id=1, password='§')
+OrderedDict([('password', '§')])
+{\"password\":\"§\"}
+curl -d 'user=bob&password=§' http://a.invalid
+curl --data '{"password":"§"}' http://a.invalid
+http POST a.invalid password=§
+psql "postgres://a:§@h/db?sslmode=require"
+amqps://guest:§@mq:5671/
+terraform apply -var="db_password=§"
+az login --service-principal -u a -p § --tenant t
+ldapsearch -D cn=admin -w §
+Connect-Db -Password "§"
+<wsse:Password Type="PasswordText">§</wsse:Password>
+<Password>⏎  §⏎</Password>
+<entry key="mail.password">§</entry>
+wpa_passphrase=§
+psk="§"
+sasl.jaas.config=PlainLoginModule required username="a" password="§";
+  password:   §   # rotate
+  - password: &pw §
+Temporary password: §. Change it soon.
+log in with password `§`
+E   AssertionError: assert {'password': '§'} == {}
+DB_PASSWORD_PROD=§
 """
 # These name a key or a token, which a machine generates.
 KEYS = r"""
@@ -183,6 +229,34 @@ jwt.sign(payload, "§")
 secretOrKey: "§"
 hmac_key=b"§"
 oauth_token: §
+GITHUB_TOKEN: §
+TWILIO_AUTH_TOKEN = '§'
+consumerSecret: "§",
+dd_app_key: §
+--header 'authorization: bearer §'
+Authorization: Basic §
+proxy_set_header X-Api-Key §;
+xhr.setRequestHeader('Authorization', 'Bearer ' + '§')
+new AuthenticationHeaderValue("Bearer", "§")
+new BasicAWSCredentials("id", "§")
+AzureKeyCredential("§")
+Fernet(b'§')
+Set-Cookie: sid=§; HttpOnly
+cookies={"sessionid": "§"}
+wss://a.invalid/ws?apikey=§
+<meta-data android:name="com.geo.API_KEY" android:value="§"/>
+<string name="maps_api_key">§</string>
+kubeadm join h:6443 --token §
+npmAuthToken: "§"
+:rubygems_api_key: §
+SecretString: §
+{"Name": "/app/api_key", "Type": "SecureString", "Value": "§"}
+signing_secret: §
+token: str | None = "§"
+private readonly apiKey = '§';
+Token:⏎    §
+CREATE STAGE s CREDENTIALS=(AWS_SECRET_KEY='§')
+localStorage.setItem('jwt', '§')
 """
 BARE = "§\nuse § from now on\nclient = Client('§')\nhttps://example.invalid/§/info"
 

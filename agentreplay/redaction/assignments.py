@@ -19,10 +19,11 @@ _SEPARATOR = rf"""(?x)
     (?P<closer> ["'`]? \]? (?:\*\*)? )
     (?: (?P<firm>
             (?: [ ]?:[ ]*+ [\w&] [\w.\[\]|&<>?' ]{{0,40}}          # a type, as in Python, TypeScript and Rust
-              | [ ]++string | [ ]*+\{{[ a-z;]++\}} | \[\d*\]       # Go, C# and C
+              | [ ]++(?i:(?:as[ ])?string) | [ ]*+\{{[ a-z;]++\}} | \[\d*\]       # Go, Basic, C# and C
             ) [ ]=[ ]++ (?=\S{{0,60}}["'`])
-          | [ \t]++ (?i:value|content)= | </key>\s*+<string>       # XML
-          | ,? (?:{_NEXT_LINE}|[ ]*+) ["']?value["']? [ ]*+[:=][ ]++  # a list of names and values
+          | [ \t]++ (?:\w{{1,20}}:)? (?i:value|content)= | </key>\s*+<string>       # XML
+          | ,? (?:[ ]"Type":[ ]"\w++",)? (?:{_NEXT_LINE}|[ ]*+)    # a list of names and values
+            ["']?[vV]alue["']? [ ]*+[:=][ ]++
           | [ ]*+\{{ [^{{}}]{{0,200}}? \bdefault[ ]*+=[ ]*+        # a Terraform variable
           | :[ ]*+ [|>][+-]? {_NEXT_LINE}                          # a YAML block
           | :- (?=[^\s}}]{{1,200}}\}})                             # a default in the shell
@@ -33,7 +34,7 @@ _SEPARATOR = rf"""(?x)
             (?: \)? [ ]*+ (?: \|\| | \?\? | \?: | [=!]==? | [,({{] | (?<=[ ])or | \.unwrap_or\( ) [ ]*+
               | [ ]*+[=,] [ ]*+\(? {_NEXT_LINE}
             ) (?= (?:default=|[a-z])? ["'`] )
-          | : {_NEXT_LINE} (?! \S{{1,99}}[:=]\s )
+          | : {_NEXT_LINE} (?! \S{{1,99}} (?::\s|[ ]=) )
           | [ ]*+\|[ ]*+                                           # a table
           | (?: [ ]for[ ] (?:[^\s:]{{1,60}}[ ]?){{1,3}}+ : | (?:[ ]for[ ]\S{{1,60}})? [ ](?:is|to|was):? ) [ ]
         )
@@ -47,12 +48,13 @@ _VALUE = rf"""(?x)
       | {_SCHEME}
         (?P<bare>
             (?: [^\s"'`\\<,;&?\x1b] | '(?=\w) | \\(?![nrtuxe0"'\\\s]) | <(?![/>]|br)
-              | [,;&?] (?! [\w.-]{{1,40}}(?:[ ]\w+)?[=:] | [\s"'\\] | $ )  # unless it ends the item of a list
+              | [,;&?] (?! [\w.-]{{1,40}}(?:[ ]\w+)?[=:] | [\s"'\\\x1b] | $ )  # unless it ends the item of a list
             ){{1,200}}+ [\w+/.~%-]*+ =*+
         )
     )
 """
-_PARAMETER = r"""(?:[^\s&#?"'`<>\\\x1b]|\?(?![\w.-]{1,99}=)|#(?=[^\s&=]{1,40}&))+(?<![.,;)\]])"""
+_CONTENT = rf"(?:{_NEXT_LINE}|[ ]*+)([^<>\n]*[^<>\s])(?:\]\]>|(?:{_NEXT_LINE}|[ ]*+)</)"
+_PARAMETER = r"""(?:[^\s&#?"'`<>\\\x1b]|\?(?![\w.-]{1,99}=))+(?<![.,;)\]])"""
 _EXPRESSION = r"""(?x)
     [(\[{*&!@$:<~-]{0,2} [A-Za-z_] \w* (?: (?:\??\.|::|->) [A-Za-z_$]\w* )* (?: [!?>}\])]* $ | !?[(\[<] | [,;:)\]}=|] )
   | [(\[{] (?: [\W\d]* $ | ['*] )
@@ -76,7 +78,7 @@ def find(text: str, lower: str) -> Iterator[Span]:
         name = head[len(before) :] + text[start:end]
         if before.lower().endswith(("api ", "access ", "secret ", "license ")) and name.lower() in ("key", "token"):
             name = f"api {name}"
-        if before.endswith(("?", "&")) and text.startswith("=", end):
+        if before.endswith(("?", "&")) and text.startswith("=", end) and kind_of(name) is not Kind.PASSWORD:
             span = _parameter(text, end + 1, name)
         elif kind_of(name) and (separator := regex(_SEPARATOR).match(text, end)):
             span = (_element if separator["tag"] else _assigned)(text, before, name, separator)
@@ -102,14 +104,18 @@ def _parameter(text: str, at: int, name: str) -> Span | None:
 
 
 def _element(text: str, before: str, name: str, tag: re.Match[str]) -> Span | None:
-    content = regex(r"\s*+([^<>\n]*[^<>\s])(?:\]\]>|\s*+</)").match(text, tag.end())
+    content = regex(_CONTENT).match(text, tag.end())
     is_start_tag = not before.endswith("/") and not regex(r"secret-\d+").fullmatch(name)
     return Span.of(content, 1) if content and is_start_tag and _is_secret(content[1], name) else None
 
 
 def _assigned(text: str, before: str, name: str, separator: re.Match[str]) -> Span | None:
-    if "," in (separator["loose"] or "") and not name.startswith("-") and not regex(r"[(\[]\s*\W$").search(before):
+    if "," in (separator["loose"] or "") and not name.startswith("-") and not regex(r"[(\[]\s*\W[#/]?$").search(before):
         return None  # `setenv("TOKEN", "…")` gives a value, but the middle of a list of names does not
+    if separator["space"] and name.lower() == "pass":
+        return None  # the verb
+    if before.endswith(('? "', "? '")):
+        return None  # the colon of `hidden ? "password" : "text"`
     if not (match := regex(_VALUE).match(text, separator.end())):
         return None
     span = Span.of(match, "quoted") if match["quote"] else _trimmed(Span.of(match, "bare"))
@@ -160,7 +166,7 @@ def _is_bare_literal(found: _Assignment) -> bool:
 
 def _could_be_code(value: str) -> bool:
     """Whether it reads as a variable, a type or a call."""
-    if not (expression := regex(_EXPRESSION).match(value)):
+    if values.is_scrambled(value) or not (expression := regex(_EXPRESSION).match(value)):
         return False
     code = expression[0]
     if regex(_VARIABLE_FOR_A_SECRET).search(code):
@@ -180,9 +186,11 @@ def _is_setting(found: _Assignment) -> bool:
     if separator["space"]:
         return True
     ends_line = bool(regex(r"[ \t]*(?:\r?\n|$| #)").match(after))
-    if separator[0] == "=" and not after.startswith((",", ")")):  # the shell, or a connection string
-        return name.isupper() or ends_line or before.endswith(";") or bool(regex(r"&|;\w| \w+=").match(after))
-    if regex(r"(?!(?i:pass\w*|pw\w*)\d$)[A-Za-z]{2,}(?:\d+!*|!+)").fullmatch(value):
+    if separator[0] == "=" and not after.startswith((",", ")")):  # the shell, a connection string or a form
+        return (
+            name.isupper() or ends_line or before.endswith((";", "&", "?")) or bool(regex(r"&|;\w| \w+=").match(after))
+        )
+    if regex(r"(?!(?i:pass\w*|pw\w*)\d$)[^\W\d_]{2,}(?:\d+!*|!+)").fullmatch(value):
         return ends_line
     is_yaml_or_ini = "=" not in separator[0] or (regex(r"(?:^|[\n\t→])$").search(before) and "self." not in name)
     return ends_line and value.isalpha() and value.islower() and bool(is_yaml_or_ini)

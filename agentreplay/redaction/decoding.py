@@ -53,10 +53,11 @@ def _strings(text: str, key: str) -> Iterator[tuple[re.Match[str], str, str]]:
         if "}" in gap:
             key = label = ""
         if string[2]:
-            key, previous = label if label and value.lower().endswith("value") else value, ""
+            key, previous = label if label and value.lower() in ("value", "parametervalue") else value, ""
             yield string, value, ""
             continue
-        yield string, value, previous if previous.startswith("-") and "," in gap else key  # ["--password", "…"]
+        is_argument = previous.startswith(("-", "x-", "X-")) and "," in gap  # ["--password", "…"], or a header
+        yield string, value, previous if is_argument else key
         if key.lower().endswith(("name", "key")):  # {"name": "DB_PASSWORD", "value": "…"}
             label = value
         previous = value

@@ -28,7 +28,7 @@ class Known:
 
     def find(self, text: str) -> Iterator[Span]:
         for start in self._starts(text):
-            for length in self._lengths[text[start : start + SHORTEST]]:
+            for length in list(self._lengths[text[start : start + SHORTEST]]):
                 if start + length <= len(text) and (secret := self._secrets.get(text[start : start + length])):
                     yield Span(start, start + length, secret)
 
@@ -37,7 +37,7 @@ class Known:
         if len(heads) > min(_FEW, len(text) - SHORTEST):
             yield from (at for at in range(len(text) - SHORTEST + 1) if text[at : at + SHORTEST] in heads)
             return
-        for head in heads:
+        for head in list(heads):  # a copy, since a request on another thread may add to it
             at = -1
             while (at := text.find(head, at + 1)) >= 0:
                 yield at

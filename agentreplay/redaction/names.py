@@ -19,7 +19,7 @@ class Kind(Enum):
     """Anything has keys, so the value must look generated."""
 
 
-STEMS = "key|secret|token|pass|pw|cred|auth|cookie|sig|salt|pepper|assertion|organi|session|sessid|pat(?![a-z])"
+STEMS = "key|secret|token|pass|pw|cred|auth|cookie|sig|salt|pepper|assertion|organi|session|sessid|jwt|psk|pat(?![a-z])"
 """Every name that has a kind holds one of these in lower case."""
 
 _QUALIFIER = (
@@ -29,17 +29,19 @@ _QUALIFIER = (
 # The first rule to match the name's words decides. As in English, the last word says what the thing is.
 _RULES = {
     r"(?:page|paging|pagination|next|prev|previous|continuation|cursor|sync|delta|resume|idempotency|cancel\w*"
-    r"|eos|bos|pad|unk|sep|cls|mask|stop|start|end|from|to|base|quote|change|lock|task|request|progress) ?tokens?$": None,
+    r"|eos|bos|pad|unk|sep|cls|mask|stop|start|end|from|to|base|quote|change|lock|task|request|progress)"
+    r" ?tokens?$": None,
     r"\b(?:public|pub|publishable|cache|idempotency|primary|foreign|partition|sort|row|object|s 3|dedup\w*|routing"
     r"|lookup|unique|issue|project|file|item|host|site|web socket|websocket|gpg|next|start|evaluated) ?keys?$": None,
     r"^(?:reset|forgot|change|show|hide|enter|use|has|is|requires?|needs?|ask|prompt) .*password$": Kind.PASS,
     r"(?:pass ?(?:word|phrase|code)s?|passwd|pwd"
-    r"|(?:db|sql|pg|redis|mongo|mq|smtp|mail|ftp|ssh|proxy|admin|root|user|auth|store|key) ?(?:pass|pw))$": Kind.PASSWORD,
-    r"(?:pass|pw)$": Kind.PASS,
-    r"(?:secrets?|\b(?:credentials?|creds)|authorization"
+    r"|(?:db|sql|pg|redis|mongo|mq|smtp|mail|ftp|ssh|proxy|admin|root|user|auth|store|key)"
+    r" ?(?:pass|pw))$": Kind.PASSWORD,
+    r"(?:pass|pw|\bpsk|secrets)$": Kind.PASS,
+    r"(?:secret|\b(?:credentials?|creds)|authorization"
     r"|(?:api|access|secret|private|signing|encryption|master|account|subscription|license|auth|shared) ?keys?"
     r"|(?:api|access|auth|authorization|refresh|bearer|session|security|secret|private|bot) ?token)$": Kind.SECRET,
-    r"(?:token|\b(?:auth|cookie))$": Kind.TOKEN,
+    r"(?:token|\b(?:auth|cookie|jwt))$": Kind.TOKEN,
     r"(?:\w keys?|^key|appkey|tokens|\b(?:pat|salt|pepper|assertion|dockerconfigjson)"
     r"|access key id|organi[sz]ation (?:id|uuid)|^j?sessionid|sessid)$": Kind.KEY,
     r"\b(?:ids?|name|arn|ref|url|uri|path|file|dir|type|hash|digest|sha|checksum|fingerprint|version|address)$": None,

@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, lru_cache, partial
-from itertools import count
+from itertools import count, repeat
 from typing import Any
 
 from msgspec import structs
@@ -28,12 +28,12 @@ class Redactor:
 
     def __init__(self, patterns: Iterable[re.Pattern[str]] = ()) -> None:
         self._by_look = lru_cache(maxsize=4096)(partial(looks.find, patterns=tuple(patterns)))
+        self._learn_piece = cache(self._piece)
         self._known = Known()
         self._placeholders: dict[str, str] = {}
         self._numbered = map("<secret-{}>".format, count(1))
         self._taken: set[str] = set()  # placeholders that came in with the input, as in a replayed response
         self._seen_pairs: set[tuple[str, str]] = set()
-        self._seen_pieces: set[tuple[str, bytes]] = set()
         self._seen_environment: Mapping[Any, Any] = {}
 
     def learn_headers(self, pairs: Iterable[tuple[str, str]]) -> None:
@@ -58,11 +58,12 @@ class Redactor:
             self._exchange(exchange, self._learn_piece)
 
     def text(self, text: str) -> str:
+        """Any text without its secrets. It keeps its lines, and JSON in it stays valid."""
         return self._text(text)
 
     def value(self, value: Any) -> Any:
         """A copy of parsed JSON without secrets, in its keys or its values."""
-        return jsontext.loads(self._text(jsontext.dumps(value)))
+        return jsontext.loads(self._text(jsontext.dumps([value])))[0]  # in a list, even `null` is read as JSON
 
     def exchanges(self, exchanges: Sequence[Exchange]) -> list[Exchange]:
         """Copies without secrets. All is learnt first, so that a message is cleaned alike in every request."""
@@ -77,12 +78,6 @@ class Redactor:
     def _learn_pair(self, name: str, value: str) -> None:
         self._seen_pairs.add((name, value))
         self._remember(merged(decoding.search(value, name, self._by_look)))
-
-    def _learn_piece(self, name: str, piece: bytes) -> bytes:
-        if (name, piece) not in self._seen_pieces:
-            self._seen_pieces.add((name, piece))
-            self._piece(name, piece)
-        return piece
 
     def _remember(self, spans: list[Span]) -> None:
         for span in spans:
@@ -112,11 +107,13 @@ class Redactor:
         return [*self._known.find(text), *self._by_look(text, name)]
 
     def _text(self, text: str, name: str = "") -> str:
-        spans = self._spans(text, name)
-        return replace([text], spans, self._placeholder)[0] if spans else text
+        while spans := self._spans(text, name):  # removing a secret can show where its neighbour ends
+            [text] = replace([text], spans, self._placeholder)
+        return text
 
     def _piece(self, name: str, piece: bytes) -> bytes:
-        return self._text(piece.decode(errors="surrogateescape"), name).encode(errors="surrogateescape")
+        cleaned = self._text(piece.decode(errors="surrogateescape"), name).encode(errors="surrogateescape")
+        return piece if cleaned == piece else cleaned  # the caches then hold no second copy
 
     def _data(self, data: bytes) -> bytes:
         """In XML a placeholder's brackets are escaped, so that the document stays well-formed."""
@@ -132,7 +129,7 @@ class Redactor:
             {
                 self._text(name): piece(name, field)
                 if isinstance(field, bytes)
-                else [piece("", item) for item in field]
+                else list(map(piece, repeat(""), field))
                 for name, field in body.fields.items()
             }
         )

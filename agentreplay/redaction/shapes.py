@@ -6,22 +6,28 @@ from agentreplay.redaction import values
 from agentreplay.redaction.names import Kind
 from agentreplay.redaction.spans import Span, regex
 
-# Prefixes that no word or identifier starts with.
+# Forms that no word or identifier has.
 _VENDORS = r"""
-    sk-(?:ant|proj|or|svcacct|admin)-[\w-]{6,} | A[KS]IA[A-Z\d]{12,20}\b | AIza[\w-]{35}(?![\w-]) | ya29\.[\w.-]{19,}[\w-]
-  | (?: gh[pousr]_ | github_pat_ | gl(?:pat|dt|rt|ptt|cbt|oas)- | xox[a-z]- | xapp-\d- | [sr]k_(?:live|test)_ ) [\w-]{10,}
-  | eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*(?:\.[\w-]{16,})* | SG\.[\w-]{16,}+\.[\w-]{16,} | AGE-SECRET-KEY-1\w{50,}
-  | (?: ABSK | bedrock-api-key- | ops_eyJ | sntrys_ ) [\w+/]{50,}=* | ATATT3[\w=-]{50,} | pypi-AgE[\w-]{40,}
-  | (?:bot)?+ \d{8,10}:AA[\w-]{32,} | [MNO][\w-]{23,25}\.[\w-]{6}\.[\w-]{27,38}\b | [\w~.]{3}\dQ~[\w~.-]{31,34}
-  | (?:SK|key-|dapi)[\da-f]{32}\b | [\da-f]{32}-us\d{1,2}\b | pat[A-Za-z\d]{14}\.[\da-f]{64} | \w{14}\.atlasv1\.[\w=-]{50,}
-  | 1//0[\w-]{30,} | LTAI[A-Za-z\d]{12,20}\b | AKCp[A-Za-z\d]{60,}
+    sk-(?:ant|proj|or|svcacct|admin)-[\w-]{6,}                                      # Anthropic, OpenAI, OpenRouter
+  | A[KS]IA[A-Z\d]{12,20}\b | (?:ABSK|bedrock-api-key-)[\w+/]{50,}=*                # AWS
+  | AIza[\w-]{35}(?![\w-]) | ya29\.[\w.-]{19,}[\w-] | 1//0[\w-]{30,}                # Google
+  | [\w~.]{3}\dQ~[\w~.-]{31,34} | LTAI[A-Za-z\d]{12,20}\b                           # Azure, Alibaba
+  | (?:gh[pousr]_|github_pat_|gl(?:pat|dt|rt|ptt|cbt|oas)-)[\w-]{10,}               # GitHub, GitLab
+  | (?:xox[a-z]-|xapp-\d-|[sr]k_(?:live|test)_)[\w-]{10,}                           # Slack, Stripe
+  | eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*(?:\.[\w-]{16,})*                              # JSON Web Tokens
+  | (?:bot)?+\d{8,10}:AA[\w-]{32,} | [MNO][\w-]{23,25}\.[\w-]{6}\.[\w-]{27,38}\b    # Telegram, Discord
+  | SG\.[\w-]{16,}+\.[\w-]{16,} | [\da-f]{32}-us\d{1,2}\b                           # SendGrid, Mailchimp
+  | (?:SK|key-|dapi)[\da-f]{32}\b                                                   # Twilio, Mailgun, Databricks
+  | AGE-SECRET-KEY-1\w{50,} | (?:ops_eyJ|sntrys_)[\w+/]{50,}=*                      # age, 1Password, Sentry
+  | ATATT3[\w=-]{50,} | pat[A-Za-z\d]{14}\.[\da-f]{64}                              # Atlassian, Airtable
+  | pypi-AgE[\w-]{40,} | AKCp[A-Za-z\d]{60,} | \w{14}\.atlasv1\.[\w=-]{50,}         # PyPI, Artifactory, Terraform
 """
-# Prefixes that identifiers have too, so what follows must look generated.
+# Prefixes that an identifier could have too, so what follows must look generated.
 _PREFIXES = r"""
-    sk[_-] | hf_ | gsk_ | xai- | pplx- | r8_ | nvapi- | csk- | fw_ | tvly- | pcsk_ | lsv2_ | GOCSPX- | npm_ | dckr_pat_
-  | whsec_ | shp(?:at|ca|pa|ss)_ | sq0(?:atp|csp)- | do[opr]_v1_ | hv[sbr]\. | dp\.(?:pt|st|sa)\. | lin_api_ | ntn_ | secret_
-  | PMAK- | NRAK- | glsa_ | glc_ | sntryu_ | sbp_ | sb_secret_ | pscale_(?:tkn|pw)_ | pul- | rubygems_ | xkeysib- | figd_
-  | tskey- | nfp_ | fo1_ | HRKU- | sq[uap]_ | CLOJARS_ | p8e-
+    sk[_-] | hf_ | gsk_ | xai- | pplx- | r8_ | nvapi- | csk- | fw_ | tvly- | pcsk_ | lsv2_ | GOCSPX- | npm_
+  | dckr_pat_ | whsec_ | shp(?:at|ca|pa|ss)_ | sq0(?:atp|csp)- | do[opr]_v1_ | hv[sbr]\. | dp\.(?:pt|st|sa)\.
+  | lin_api_ | ntn_ | secret_ | PMAK- | NRAK- | glsa_ | glc_ | sntryu_ | sbp_ | sb_secret_ | pscale_(?:tkn|pw)_
+  | pul- | rubygems_ | xkeysib- | figd_ | tskey- | nfp_ | fo1_ | HRKU- | sq[uap]_ | CLOJARS_ | p8e-
 """
 # A token starts a word or follows a colour code. The last branch skips a failed JWT, which is thus read only once.
 _TOKEN = rf"""(?x) (?: (?<![A-Za-z\d]) | (?<=[\[;\d]\dm) )
@@ -58,6 +64,7 @@ _SYNTAX: dict[tuple[str, ...], dict[str, Kind]] = {
         rf"(?: login|\bmongo[a-z]*|sqlcmd){_OPTIONS}-[pP] (?![\d:]+\s){_WORD}": Kind.PASSWORD,
         rf"sshpass +-p ?{_WORD}": Kind.PASSWORD,
     },
+    ("ldap",): {rf"ldap[a-z]{{3,9}}{_OPTIONS}-w {_WORD}": Kind.PASSWORD},
     ("redis-cli",): {rf"redis-cli{_OPTIONS}-a {_WORD}": Kind.PASSWORD},
     ("vault login", "secret set"): {rf"(?:vault login|secret set{_OPTIONS}(?:-b|--body|--value)) {_WORD}": Kind.PASS},
     ("chpasswd",): {r"""echo ["']?\w+:([^\s"']{1,200})["']? ?\| ?(?:sudo )?chpasswd""": Kind.PASSWORD},
@@ -66,12 +73,16 @@ _SYNTAX: dict[tuple[str, ...], dict[str, Kind]] = {
     },
     ("securestring",): {rf"ConvertTo-SecureString (?:-String )?{_LITERAL}": Kind.PASSWORD},
     ("identified ", "password '"): {
-        r"(?:(?i:(?:user|grant) .{0,200}?(?:identified (?:with \w+ )?by|password))|\bPASSWORD) '([^'\s]+)'": Kind.PASSWORD
+        r"(?:(?i:(?:user|grant) .{0,200}?(?:identified (?:with \w+ )?by|password))|\bPASSWORD)"
+        r" '([^'\s]+)'": Kind.PASSWORD
     },
     ("login ",): {r"(?:machine \S+|default)[\s\d→|+-]+login \S+[\s\d→|+-]+password ([^\s\"\\]+)": Kind.PASSWORD},
     ("auth(", "auth=(", "auth = (", "login(", "credential(", "credentials(", "getconnection("): {
         r"(?:(?:[aA]uth(?: ?= ?)?|\.login|(?:Network|Password)Credentials?)\(|getConnection\([^,\n]{1,200}, ?)"
         rf"""["'][^"'\s]+["'], ?{_LITERAL}\)""": Kind.PASSWORD
+    },
+    ("bearer", "credential", "fernet("): {
+        rf"""(?:Bearer ?["'] ?[+,.] ?|(?:Credentials?|Fernet)\((?:["'][^"'\s]*["'], ?)?b?){_LITERAL}""": Kind.KEY
     },
     ("jwt.",): {rf"jwt\.(?:sign|verify|encode|decode)\((?:\{{[^{{}}]{{0,200}}\}}|\w+), ?{_LITERAL}": Kind.SECRET},
     ("kind: secret",): {r"\w: +((?=[a-z\d]*[A-Z])(?:[A-Za-z\d+/=]{4}){2,})(?![^\r\n])": Kind.PASS},

@@ -5,9 +5,11 @@ from agentreplay.redaction.spans import regex
 
 _STAND_IN = r"""(?xi)
     [\W_]* $ | .{0,12} (?: \*{3} | x{6} | \.{3}$ | … | • )              # empty or masked
-  | \$ (?-i: [A-Z_][A-Z\d_]* | [a-z_]+ (?:[A-Z][a-z]+)* | \d | env:\w+ ) $ | \$\( .* | %\w+% $ | (?:@|__) \w+ (?:@|__) $
+  | \$ (?-i: [A-Z_][A-Z\d_]* | [a-z_]+ (?:[A-Z][a-z]+)* | \d | env:\w+ ) $
+  | \$\( .* | %\w+% $ | (?:@|__) \w+ (?:@|__) $
   | .* (?: [$\#]\{ [a-z_{] [^}]* \} | \{\{ .* \}\} | %\(\w+\)[sr] | <%= ) | [$\#]\{ | \{\{ | \\\( | %[sdqrv] $
-  | [\w\ :/.-]* (?: \{ (?: \d? | [a-z_][a-z_.\ ]* \d? (?: [(\[!:] .* )? | [\w.]+ \( .* ) \} | %s (?: [\ :/.-] | $ ) )  # format strings
+  | [\w\ :/.-]* (?: \{ (?: \d? | [a-z_][a-z_.\ ]* \d? (?: [(\[!:] .* )? | [\w.]+ \( .* ) \}
+      | %s (?: [\ :/.-] | $ ) )  # format strings
   | < [\w\ .:/-]+ > (?: \W | $ ) | \[ [a-z_\ -]+ \] $
   | .* (?: \[ [^\]]* (?-i: a-[fz] | A-[FZ] | 0-9 ) | \(\?[:P] )        # regular expressions
   | (?: [a-z]+ [\ _-]{1,2} ){0,3} (?: your | insert | replace | placeholder | redacted ) (?: [\ _-]? [a-z] )* $
@@ -17,7 +19,10 @@ _STAND_IN = r"""(?xi)
       | str | string | text | bytes | bool | boolean | int | integer | number | any | object | unknown
       | include | omit | same-origin | bearer | basic | n/a | todo ) $
 """
-_LOCATION = r"(?:[a-z][\w+.-]*://|arn:|urn:|(?:env|file|vault):|~?\.{0,2}/|[A-Z]:\\).*|[\w./-]+\.(?:[a-z]{2,4}|p12)"
+_LOCATION = r"""(?x)
+    (?: [a-z][\w+.-]*:// | (?:arn|urn|env|file|vault): | ~?\.{0,2}/ | [A-Z]:\\ ) .*
+  | [\w./-]+ \. (?:[a-z]{2,4}|p12) | [\w-]+ (?:/[\w.-]+){2,}
+"""
 _IDENTIFIER = (
     r"[a-z]+\d{0,3}(?:[_.][a-z\d]+)+|[a-z]+(?:-[a-z]+\d*){2,}|[A-Z][A-Z\d]*_[A-Z\d_]+|(?i:pass(?:word)?)\d|[\W\d]+"
 )
@@ -50,9 +55,18 @@ def is_generated(value: str) -> bool:
     """Whether most of it is neither words nor numbers."""
     if regex(r"(?i)[\da-f]{16,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}").fullmatch(value):
         return True
+    if is_scrambled(value):
+        return True
     chunks = regex(r"[A-Za-z\d]+").findall(value[:200])
     noise = sum(len(chunk) for chunk in chunks if not _is_readable(chunk))
     return noise >= 10 and noise >= 0.4 * sum(map(len, chunks))
+
+
+def is_scrambled(value: str) -> bool:
+    """Whether cases and symbols change as often as in a password manager's output, and more often than in code."""
+    if not regex(r"(?=.*[a-z])(?=.*[A-Z])(?=.*[\d!@#$%^&*+~])\S{12,128}$").match(value):
+        return False
+    return len(parts := words(value)) >= 5 and sum(map(len, parts)) < 2.2 * len(parts)
 
 
 def is_cryptic(value: str) -> bool:
@@ -87,10 +101,10 @@ def _has_digit(value: str) -> bool:
 
 
 def _is_location(value: str) -> bool:
-    """Base64 can start with a slash too, but it has no readable folder."""
+    """Base64 can start with a slash too, but it has no readable folder and no dot or dash."""
     if not regex(_LOCATION).fullmatch(value):
         return False
-    return not is_generated(value) or bool(regex(r"~?\.{0,2}/[a-z]{3,}/|\./|[A-Z]:\\").match(value))
+    return not is_generated(value) or bool(regex(r"/[A-Z]?[a-z]{3,}/|/.*[._-]|[~.]+/|[A-Z]:\\").match(value))
 
 
 def _is_prose(value: str) -> bool:

@@ -4,14 +4,15 @@ import base64
 import json
 import random
 import re
+from pathlib import Path
 from urllib.parse import quote, quote_plus
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from agentreplay.redaction import Redactor
-from benchmarks.secrets import misses, planted
+from benchmarks.secrets import WRAPPERS, misses, planted
 
 quick = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 
@@ -44,6 +45,7 @@ def test_planted_secrets_are_removed():
         ('password = "§"', r"ab\"cd"),
         ("AWS_SECRET_ACCESS_KEY: §", "abc/defghijkl"),
         ("SECRET_KEY = '§'", "django-insecure-x$3k(9q@w#z7!m2^v0b&n5c8"),
+        ("DB_PASSWORD=§\n", "Ie2aL}t9(K1P^u"),
         ("Server=db;Password=§;Encrypt=true", "Pa55w0rd"),
         ('{"authorization_token": "§", "max_tokens": 5}', "plain words"),
         ('{"accessToken": "§"}', "abcdefgh"),
@@ -83,6 +85,13 @@ def test_code_and_data_are_left_alone(value):
     assert Redactor().value(value) == value
 
 
+@pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+def test_lines_that_only_mention_secrets_are_left_alone(wrap):
+    lines = Path(__file__).with_name("harmless.txt").read_text(encoding="utf-8").splitlines()
+    wrapped = [wrap(line.replace("⏎", "\n")) for line in lines]
+    assert [text for text in wrapped if Redactor().text(text) != text] == []
+
+
 @pytest.mark.parametrize("mark", ["", "  7→", "7 | ", "-", "+", "keys/id.pem:7:"])
 def test_a_private_key_is_replaced_line_by_line(mark):
     def lines(*body):
@@ -112,7 +121,7 @@ def test_a_known_value_is_found_in_any_spelling(spell, others):
     assert redactor.text(f"a{spell(secret)}b {secret}") == "a<secret-1>b <secret-1>"
 
 
-def test_the_environment_gives_only_values_that_are_no_ordinary_words(monkeypatch):
+def test_the_environment_gives_only_values_that_are_no_ordinary_words():
     redactor = Redactor()
     harmless = {"S3_KEY": "reports/2026/q4.csv", "DB_PASSWORD": "postgres", "API_KEY": "agentreplay-placeholder"}
     redactor.learn_environment(harmless)
@@ -152,6 +161,7 @@ texts = st.lists(fragments, max_size=6).map("".join)
 
 @quick
 @given(texts)
+@example(f'password = "Summer2026"{KEY}')
 def test_lines_are_kept_and_a_second_pass_changes_nothing(text):
     redactor = Redactor()
     cleaned = redactor.text(text)
