@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from agentreplay.app.analysis import check_exchanges
 from agentreplay.app.gate import redacted
+from agentreplay.app.recorded import Progress, Source, Traffic, find
 from agentreplay.app.settings import Settings
-from agentreplay.cassette import files, importers
+from agentreplay.cassette import files
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules.gates import HIT_RATE_LOW
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE, NOTHING_CHECKED
@@ -18,49 +17,40 @@ from agentreplay.core.text import count
 from agentreplay.core.verdict import Run, Verdict
 from agentreplay.report import json
 from agentreplay.wire.body import Pieces
-from agentreplay.wire.exchange import Exchange
 from agentreplay.wire.redaction import Redactor
-
-Progress = Callable[[str, Iterable[Exchange]], Iterable[Exchange]]
 
 
 def check(paths: Iterable[str], settings: Settings, progress: Progress) -> Verdict:
-    """A file that cannot be used becomes a failed run of its own, and hides no other."""
+    """What cannot be read fails its own run, and hides nothing else."""
     verdict, passed_over = Verdict(), 0
-    for name, named in dict(_files(paths)).items():
-        try:
-            verdict.runs.append(_check_file(name, settings, progress))
-        except InputError as error:
-            if isinstance(error, importers.NotARecording) and not named:
-                passed_over += 1
-            else:
-                verdict.runs.append(Run(name=name, findings=[FILE_UNUSABLE.finding(str(error), help="")]))
+    for source in find(paths):
+        run, unused = _check_source(source, settings, progress)
+        verdict.runs += [run] if run else []
+        passed_over += unused
     if passed_over:
         verdict.notices.append(f"passed over {count(passed_over, 'file')} with no recording inside")
     return verdict
 
 
-def _files(paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
-    """Each file, and whether the user named it."""
-    for path in paths:
-        if path == "-" or not Path(path).is_dir():
-            yield path, True
-            continue
-        for file in sorted(Path(path).rglob("*")):
-            hidden = any(part.startswith(".") or part == "node_modules" for part in file.relative_to(path).parts)
-            if file.name.lower().endswith(tuple(importers.SUFFIXES)) and not hidden and file.is_file():
-                yield str(file), False
-
-
-def _check_file(path: str, settings: Settings, progress: Progress) -> Run:
-    name, redactor = "standard input" if path == "-" else path, Redactor(settings.redact)
+def _check_source(source: Source, settings: Settings, progress: Progress) -> tuple[Run | None, int]:
+    """The run, if there is one, and the number of files that hold no recording."""
+    name, redactor = source.name, Redactor(settings.redact)
+    traffic = Traffic(source, Pieces(redactor.piece), progress)
+    if traffic.is_foreign:
+        return None, len(source.paths)
     try:
-        with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as stream:
-            run = check_exchanges(name, progress(name, importers.read(stream, name, Pieces(redactor.piece))), settings)
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror}") from None
+        run = check_exchanges(name, traffic.exchanges(), settings)
+    except InputError as error:
+        run = Run(name=name)
+        traffic.faults.append(str(error))
+    run.skipped += traffic.skipped
+    for finding in run.findings:
+        place = traffic.places.get(finding.request or 0)
+        if place and not any(place in note for note in finding.notes):
+            finding.notes.append(f"request {finding.request} is at {place}")
+    run.findings[:0] = [FILE_UNUSABLE.finding(fault, help="") for fault in traffic.faults]
     run.findings = redacted(run.findings, redactor)
-    return run
+    return run, traffic.passed_over
 
 
 def merge(paths: Sequence[str]) -> Verdict:

@@ -43,10 +43,14 @@ def _json(text: str) -> Any:
         raise ValueError(f"invalid JSON at line {error.lineno}, {explain(error)}") from None
 
 
+def stops_short(error: json.JSONDecodeError) -> bool:
+    return error.msg.startswith("Unterminated") or not error.doc[error.pos :].strip()
+
+
 def explain(error: json.JSONDecodeError) -> str:
     """The column and the cause of a syntax error."""
-    cut_off = error.msg.startswith("Unterminated") or not error.doc[error.pos :].strip()
-    return f"column {error.colno}: {'it stops short, as if truncated' if cut_off else error.msg.removesuffix(' at')}"
+    cause = "it stops short, as if truncated" if stops_short(error) else error.msg.removesuffix(" at")
+    return f"column {error.colno}: {cause}"
 
 
 def _toml(text: str) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from agentreplay.cassette.importers import messages, times
-from agentreplay.cassette.importers.errors import located, shaped
+from agentreplay.cassette.importers.errors import Faults, shaped
 from agentreplay.wire import jsontext
 from agentreplay.wire.body import Pieces
 from agentreplay.wire.exchange import Exchange
@@ -61,22 +61,16 @@ class _Entry(msgspec.Struct, rename="camel"):
     timings: dict[str, Any] = {}
 
 
-def read(entries: list[Any], name: str, pieces: Pieces) -> Iterator[Exchange]:
-    exchanges = []
-    for number, value in enumerate(entries, 1):
-        place = f"entry {number}"
-        with located(name, place):
-            exchanges.append(_exchange(shaped(value, _Entry), place, pieces))
-    if all(exchange.time is not None for exchange in exchanges):  # the format leaves sorting to its reader
-        exchanges.sort(key=lambda exchange: exchange.time or 0)
-    return iter(exchanges)
+def read(entries: list[Any], faults: Faults, pieces: Pieces) -> Iterator[Exchange]:
+    return faults.sound(entries, "entry", lambda value, place: _exchange(shaped(value, _Entry), place, pieces))
 
 
 def _exchange(entry: _Entry, place: str, pieces: Pieces) -> Exchange:
     request, response = entry.request, entry.response
-    sent = request.post_data.payload() if request.post_data else b""
+    sent = request.post_data or _Content()
+    headers = {"content-type": sent.mime_type or ""} | request.flat_headers()
     exchange = Exchange(
-        request=messages.request(request.method, request.url, request.flat_headers(), sent, pieces),
+        request=messages.request(request.method, request.url, headers, sent.payload(), pieces),
         time=times.seconds(entry.started_date_time),
         latency=sum(max(shaped(entry.timings.get(phase) or 0, float), 0) for phase in _UNTIL_RESPONSE) / 1000,
         place=place,

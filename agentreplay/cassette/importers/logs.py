@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import codecs
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -14,17 +15,22 @@ import msgspec
 
 from agentreplay.cassette import damage
 from agentreplay.cassette.importers import documents, messages, times
-from agentreplay.cassette.importers.errors import NotARecording, located, shaped
+from agentreplay.cassette.importers.errors import Faults, NotARecording, shaped
 from agentreplay.cassette.importers.source import MAX_LINE, MB
+from agentreplay.core.errors import InputError
 from agentreplay.wire import jsontext
 from agentreplay.wire.body import HISTORY_FIELDS, Pieces
 from agentreplay.wire.exchange import Exchange, Request
 
-_PATIENCE = 1000  # lines without any request, after which the file is taken for other data
+_PROMPT = re.compile(
+    rb'"(?:messages|input|contents)\\?": ?\[ ?\{|"role\\?": ?\\?"(?:user|assistant)|(?:^|"request": ?)\{"model"'
+)
+_NO_REQUEST = Exchange(request=Request("", "", {}, b""))
 _cut = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class _Record(msgspec.Struct):
+    method: str | None = None
     url: str | None = None
     time: Any = None
     status: int | None = None
@@ -43,36 +49,46 @@ def fields(line: bytes) -> dict[str, Any]:
 
 
 def holds_request(record: Mapping[str, Any]) -> bool:
-    return "request" in record or any(name in record for name in HISTORY_FIELDS)
+    """An application's own log may have a number under `messages` or `input`."""
+    return _is_record(record) or any(not _is_number(record[name]) for name in HISTORY_FIELDS if name in record)
 
 
-def read(lines: Iterable[tuple[int, bytes]], name: str, pieces: Pieces) -> Iterator[Exchange]:
-    """`lines` come with their numbers."""
+def read(lines: Iterable[bytes], faults: Faults, pieces: Pieces) -> Iterator[Exchange]:
     found = False
-    filled = ((number, line) for number, line in lines if not line.isspace())
-    for count, (number, line) in enumerate(filled, 1):
+    for number, line in enumerate(lines, 1):
+        if not line or line.isspace():
+            continue
         place = f"line {number}"
         line = line.removeprefix(codecs.BOM_UTF8)  # logs get concatenated
-        if not line.startswith(b"{"):
-            damage.diagnose(line, name, number)
-        with located(name, place):
+        if line.startswith(b"\0") and line.lstrip(b"\0").startswith(b'{"'):  # the hole that copytruncate leaves
+            faults.add(f"{faults.name}, {place}: cut: zero bytes stand where the file was truncated")
+            line = line.lstrip(b"\0")
+        try:
             record = _checked_fields(line)
-            exchange = _exchange(record, msgspec.Raw(line), place, pieces)
-        found = found or holds_request(record)
-        if not found and count > _PATIENCE:
-            break
-        yield exchange
-    if not found:
-        raise NotARecording(name)
+            found = found or holds_request(record)
+            yield _exchange(record, msgspec.Raw(line), place, pieces) if found else _NO_REQUEST
+        except (ValueError, InputError) as error:
+            _refuse(line, number, error, faults)
+    if not found and not faults.messages():
+        raise NotARecording(faults.name)
 
 
-def read_parsed(records: list[Any], name: str, pieces: Pieces) -> Iterator[Exchange]:
+def read_parsed(records: list[Any], faults: Faults, pieces: Pieces) -> Iterator[Exchange]:
     """A log that was saved as one JSON array."""
-    for number, record in enumerate(records, 1):
-        place = f"item {number}"
-        with located(name, place):
-            exchange = _exchange(shaped(record, dict[str, Any]), record, place, pieces)
-        yield exchange
+    return faults.sound(
+        records, "item", lambda item, place: _exchange(shaped(item, dict[str, Any]), item, place, pieces)
+    )
+
+
+def _refuse(line: bytes, number: int, error: Exception, faults: Faults) -> None:
+    try:
+        damage.diagnose(line, faults.name, number)
+    except InputError as diagnosis:
+        faults.add(str(diagnosis))
+        faults.hide_requests = True
+    else:
+        faults.add(f"{faults.name}, line {number}: {error}")
+        faults.hide_requests |= bool(_PROMPT.search(line.replace(b"\0", b"")))  # UTF-16 has a zero after each letter
 
 
 def _checked_fields(line: bytes) -> dict[str, Any]:
@@ -82,28 +98,51 @@ def _checked_fields(line: bytes) -> dict[str, Any]:
         if not line.isascii():
             line.decode()  # msgspec does not look inside the strings that it skips
         return fields(line)
-    except UnicodeDecodeError:
-        raise ValueError("not UTF-8 text; save the file as UTF-8") from None
+    except (UnicodeDecodeError, json.JSONDecodeError):
+        raise ValueError(_flaw(line)) from None
+
+
+def _flaw(line: bytes) -> str:
+    """Why a line is not JSON. A cut may fall inside a character, so it is looked for before the encoding is blamed."""
+    text = line.decode(errors="replace").strip()
+    opens, closes = text.startswith("{"), text.endswith("}")
+    try:
+        jsontext.loads(text)
     except json.JSONDecodeError as error:
-        raise ValueError(f"invalid JSON at {documents.explain(error)}") from None
+        if closes and (not opens or error.msg == "Extra data"):
+            return "cut: it does not start where a JSON object starts"
+        if opens and (not closes or documents.stops_short(error)):
+            return "cut: its end is missing"
+        if "\ufffd" not in text:
+            return f"invalid JSON at {documents.explain(error)}"
+    return "not UTF-8 text; save the file as UTF-8"
+
+
+def _is_number(value: Any) -> bool:
+    return memoryview(value)[0] in b"0123456789" if isinstance(value, msgspec.Raw) else isinstance(value, int)
+
+
+def _is_record(values: Mapping[str, Any]) -> bool:
+    """Some writers leave out a field that is null."""
+    return "request" in values or ("url" in values and "response" in values)
 
 
 def _exchange(values: dict[str, Any], whole: Any, place: str, pieces: Pieces) -> Exchange:
-    if "request" not in values:
-        return Exchange(request=_request("", whole, pieces), place=place)
+    if not _is_record(values):
+        bare = holds_request(values) or "model" in values
+        return Exchange(request=_request("POST", "", whole, pieces), place=place) if bare else _NO_REQUEST
     record = shaped({key: _parsed(values[key]) for key in _Record.__struct_fields__ if key in values}, _Record)
-    exchange = Exchange(
-        request=_request(record.url or "", values["request"], pieces), time=times.seconds(record.time), place=place
-    )
+    request = _request((record.method or "POST").upper(), record.url or "", values.get("request"), pieces)
+    exchange = Exchange(request=request, time=times.seconds(record.time), place=place)
     if record.status or record.response is not None:
         exchange.response = messages.response(record.status or 200, {}, messages.content_of(record.response))
     return exchange
 
 
-def _request(url: str, value: Any, pieces: Pieces) -> Request:
+def _request(method: str, url: str, value: Any, pieces: Pieces) -> Request:
     if isinstance(value, msgspec.Raw) and (body := pieces.cut(value)):
-        return Request("POST", url, {}, body)
-    return messages.request("POST", url, {}, messages.content_of(_parsed(value)), pieces)
+        return Request(method, messages.checked_url(url), {}, body)
+    return messages.request(method, url, {}, messages.content_of(_parsed(value)), pieces)
 
 
 def _parsed(value: Any) -> Any:

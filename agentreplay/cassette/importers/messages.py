@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from typing import Any
+from urllib.parse import urlsplit
 
 from agentreplay.cassette.importers.source import GZIP_MAGIC, MAX_LINE, MB
 from agentreplay.wire import jsontext
@@ -22,7 +23,9 @@ _TYPE_BY_START = {
 
 
 def request(method: str, url: str, headers: dict[str, str], content: Content, pieces: Pieces) -> Request:
-    kept = allowed(headers.items(), REQUEST_HEADERS)
+    url, kept = checked_url(url), allowed(headers.items(), REQUEST_HEADERS)
+    if "form" in headers.get("content-type", ""):  # it tells other traffic apart when the body was not kept
+        kept["content-type"] = headers["content-type"]
     if isinstance(content, dict):
         return Request(method.upper(), url, kept, pieces.of(content))
     data = _decompressed(content, headers) if isinstance(content, bytes) else jsontext.encode(content)
@@ -40,6 +43,12 @@ def response(status: int, headers: dict[str, str], content: Content) -> Response
         if data.startswith(start):
             kept["content-type"] = kind
     return Response.decode(status, kept.items(), data)
+
+
+def checked_url(url: str) -> str:
+    """Raises ValueError now, while the place in the file is known."""
+    urlsplit(url)
+    return url
 
 
 def content_of(value: Any) -> Content:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import codecs
-import gzip
 import io
-import zlib
 from collections.abc import Iterator
 from functools import partial
+from importlib import import_module
 from typing import Any, BinaryIO
 
 from agentreplay.core.errors import InputError
@@ -20,6 +19,8 @@ MAX_EXPANSION = 300
 """Real recordings shrink 3 to 30 times, and gzip can reach 1,000."""
 _FREE_EXPANSION = 16 * MB
 GZIP_MAGIC = b"\x1f\x8b"
+_MODULES = {GZIP_MAGIC: "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}  # imported late, as some Pythons lack the last two
+_NOT_READ = (b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"\x04\x22\x4d\x18")  # Zstandard, zip and LZ4
 
 
 class _Counted(io.RawIOBase):
@@ -39,31 +40,34 @@ class _Counted(io.RawIOBase):
 
 
 class _Unzipped(io.RawIOBase):
-    def __init__(self, packed: _Counted, name: str) -> None:
-        self._packed, self._name = packed, name
-        self._file = gzip.GzipFile(fileobj=io.BufferedReader(packed))
+    def __init__(self, packed: _Counted, name: str, module: str) -> None:
+        self._packed, self._name, self._module = packed, name, module
+        self._file = import_module(module).open(io.BufferedReader(packed))
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         try:
-            size = self._file.readinto(buffer)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise InputError(f"{self._name}: the gzip data is truncated or damaged ({error})") from None
+            size: int = self._file.readinto1(buffer)  # `readinto` would lose what comes just before a cut
+        except Exception as error:  # each module raises its own kinds
+            raise InputError(f"{self._name}: the {self._module} data is truncated or damaged ({error})") from None
         if self._file.tell() > max(_FREE_EXPANSION, MAX_EXPANSION * self._packed.count):
             raise InputError(f"{self._name}: expands more than {MAX_EXPANSION} times; if it is sound, unzip it first")
         return size
 
 
 def unzipped(stream: BinaryIO, name: str) -> io.BufferedReader:
-    start = stream.read(len(GZIP_MAGIC))  # `peek` may come back short on a pipe
+    start = stream.read(max(map(len, _MODULES)))  # `peek` may come back short on a pipe
+    if start.startswith(_NOT_READ):
+        raise InputError(f"{name}: only gzip, bzip2 and xz are read; unzip it first")
     raw = _Counted(start, stream)
-    return io.BufferedReader(_Unzipped(raw, name) if start == GZIP_MAGIC else raw, MB)
+    module = next((module for magic, module in _MODULES.items() if start.startswith(magic)), None)
+    return io.BufferedReader(_Unzipped(raw, name, module) if module else raw, MB)
 
 
 def opening(stream: BinaryIO) -> tuple[int, bytes]:
-    """The number of blank lines at the start, and the line after them, or as much of it as a log may hold."""
+    """The number of blank lines that come next, and the line after them, or as much of it as a log may hold."""
     line, blank = stream.readline(MAX_LINE + 1).removeprefix(codecs.BOM_UTF8), 0
     while line.isspace():
         line, blank = stream.readline(MAX_LINE + 1), blank + 1
@@ -72,7 +76,14 @@ def opening(stream: BinaryIO) -> tuple[int, bytes]:
 
 def lines(stream: BinaryIO) -> Iterator[bytes]:
     """A line past the limit is cut one byte after it, for the caller to refuse."""
-    return iter(partial(stream.readline, MAX_LINE + 1), b"")
+    return iter(partial(_line, stream), b"")
+
+
+def _line(stream: BinaryIO) -> bytes:
+    line = rest = stream.readline(MAX_LINE + 1)
+    while len(rest) > MAX_LINE and not rest.endswith(b"\n"):
+        rest = stream.readline(MAX_LINE + 1)
+    return line
 
 
 def whole(start: bytes, stream: BinaryIO, name: str) -> bytes:

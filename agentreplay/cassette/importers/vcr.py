@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from agentreplay.cassette.importers import messages, times
-from agentreplay.cassette.importers.errors import located, shaped
+from agentreplay.cassette.importers.errors import Faults, shaped
 from agentreplay.wire.body import Pieces
 from agentreplay.wire.exchange import Exchange
 
@@ -77,12 +77,15 @@ def paired(requests: list[Any], responses: list[Any]) -> Iterator[Any]:
     return ({"request": request, "response": response} for request, response in zip_longest(requests, responses))
 
 
-def read(interactions: Iterable[Any], name: str, pieces: Pieces) -> Iterator[Exchange]:
-    for number, value in enumerate(interactions, 1):
-        place = f"interaction {number}"
-        with located(name, place):
-            exchange = _exchange(shaped(value, _Interaction), place, pieces)
-        yield exchange
+def has_own_times(interactions: list[Any]) -> bool:
+    """cassetter dates each interaction itself."""
+    return any(isinstance(interaction, dict) and "recorded_at" in interaction for interaction in interactions)
+
+
+def read(interactions: Iterable[Any], faults: Faults, pieces: Pieces) -> Iterator[Exchange]:
+    return faults.sound(
+        interactions, "interaction", lambda value, place: _exchange(shaped(value, _Interaction), place, pieces)
+    )
 
 
 def _exchange(interaction: _Interaction, place: str, pieces: Pieces) -> Exchange:
