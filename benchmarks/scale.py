@@ -17,9 +17,9 @@ from pathlib import Path
 import yaml
 
 from agentreplay.cassette import format as cassettes
+from agentreplay.redaction import Redactor
 from agentreplay.wire.body import Pieces
 from agentreplay.wire.exchange import Exchange, Request, Response
-from agentreplay.wire.redaction import Redactor
 from benchmarks.workload import MARK, SYSTEM, TOOLS, prose
 
 URL = "https://api.anthropic.com/v1/messages"

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from agentreplay.cassette import files
 from agentreplay.cassette import format as cassettes
 from agentreplay.core.errors import InputError
+from agentreplay.redaction import Redactor
 from agentreplay.wire.body import Pieces
 from agentreplay.wire.exchange import Exchange, Request, Response
-from agentreplay.wire.redaction import Redactor
 from tests.core.requests import MARK, body, history, sent
 
 quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)
@@ -81,55 +81,6 @@ def test_one_edited_word_is_one_line_of_diff():
 def test_nesting_past_the_limit_is_refused():
     with pytest.raises(InputError, match="nested more than"):
         Pieces().cut(b'{"messages":' + b"[" * 100_000 + b"]" * 100_000 + b"}")
-
-
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [
-        ("use sk-ant-api03-abcDEF123 now", "use <secret-1> now"),
-        ("Authorization: Bearer abc.def-12345", "Authorization: Bearer <secret-1>"),
-        ("postgres://app:hunter2@db/x", "postgres://app:<secret-1>@db/x"),
-        ("https://a.invalid/?v=1&api_key=abc&sig=def", "https://a.invalid/?v=1&api_key=<secret-1>&sig=<secret-2>"),
-        ("DB_PASSWORD=c0rrect-horse-battery", "DB_PASSWORD=<secret-1>"),
-        ('config: {"password": "two words"}', 'config: {"password": "<secret-1>"}'),
-        ("AWS_SECRET_ACCESS_KEY: abc/defghijkl", "AWS_SECRET_ACCESS_KEY: <secret-1>"),
-        ("AKIAIOSFODNN7EXAMPLE twice AKIAIOSFODNN7EXAMPLE", "<secret-1> twice <secret-1>"),
-        (
-            {"authorization_token": "plain words", "max_tokens": 5},
-            {"authorization_token": "<secret-1>", "max_tokens": 5},
-        ),
-        ({"accessToken": "abcdefgh", "password": "x"}, {"accessToken": "<secret-1>", "password": "<secret-2>"}),
-    ],
-)
-def test_secrets_are_replaced(before, after):
-    assert json.loads(Redactor().piece(json.dumps(before).encode())) == after
-    assert Redactor().outgoing(after) == after
-
-
-@pytest.mark.parametrize(
-    "value",
-    [
-        "the task-runner-with-a-long-name-2 and the bearer of news",
-        "token = tokenizer.encode_v2(text)\npassword: str\napi_key = os.environ['KEY']",
-        "sorted(items, key=len)",
-        "API_KEY = os.environ['API_KEY']\nDB_PASSWORD=${DB_PASSWORD}",
-        {"token": "information"},
-        {"password": {"type": "string"}, "signature": "abc123def456ghi789", "next_page_token": "abc123def456"},
-    ],
-)
-def test_code_and_prose_are_left_alone(value):
-    assert Redactor().outgoing(value) == value
-
-
-def test_a_secret_is_found_across_the_pieces_of_a_stream():
-    redactor = Redactor()
-    redactor.learn_headers([("X-Api-Key", "opaque-value")])
-    pieces = ["Use sk-an", "t-api03-", "abc123 or opaq", 'ue-value {"pass', 'word": "two words"}']
-    response = redactor.response(Response(200, events=[{"data": {"delta": {"text": piece}}} for piece in pieces]))
-    assert (
-        "".join(event["data"]["delta"]["text"] for event in response.events)
-        == 'Use <secret-1> or <secret-2> {"password": "<secret-3>"}'
-    )
 
 
 @pytest.mark.parametrize("time", [b"NaN", b"Infinity", b"-1", b'"0"'])

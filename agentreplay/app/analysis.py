@@ -16,7 +16,7 @@ from agentreplay.core.judge import judge, relevel
 from agentreplay.core.layers import LayerSpec
 from agentreplay.core.prompt import Prompt
 from agentreplay.core.rules.unchecked import UNCHECKED_REQUEST, UNREADABLE_REQUEST
-from agentreplay.core.text import count
+from agentreplay.core.text import Hide, count
 from agentreplay.core.trace import Trace
 from agentreplay.core.verdict import Finding, Run
 from agentreplay.providers.reader import Threads
@@ -106,9 +106,15 @@ class Analysis:
         return call
 
     def conclude(
-        self, name: str, layers: Sequence[LayerSpec], allowances: Sequence[Allowance], *, declarable: bool
+        self,
+        name: str,
+        layers: Sequence[LayerSpec],
+        allowances: Sequence[Allowance],
+        *,
+        declarable: bool,
+        hide: Hide = str,
     ) -> tuple[Run, Trace]:
-        trace = Trace(self.calls, layers, declarable=declarable)
+        trace = Trace(self.calls, layers, declarable=declarable, hide=hide)
         run = judge(name, trace, allowances, self.settings.rules)
         run.skipped = self._skipped
         run.findings = relevel([*run.findings, *starmap(_not_checked, self._unchecked.items())], self.settings.rules)
@@ -150,7 +156,7 @@ def _is_caller(declared: str, actual: str) -> bool:
     )
 
 
-def check_exchanges(name: str, exchanges: Iterable[Exchange], settings: Settings) -> Run:
+def check_exchanges(name: str, exchanges: Iterable[Exchange], settings: Settings, hide: Hide) -> Run:
     analysis = Analysis(settings)
     allowances: list[Allowance] = []
     for exchange in exchanges:
@@ -161,4 +167,6 @@ def check_exchanges(name: str, exchanges: Iterable[Exchange], settings: Settings
         allowances += exchange.allowances
         if call and not call.fork and (declared := declared_fork(settings.forks, call.prompt)):
             call.fork = Fork(declared.name, declared.kind)
-    return analysis.conclude(name, [layer.spec() for layer in settings.layers], allowances, declarable=False)[0]
+    return analysis.conclude(
+        name, [layer.spec() for layer in settings.layers], allowances, declarable=False, hide=hide
+    )[0]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from agentreplay.app.analysis import check_exchanges
-from agentreplay.app.gate import redacted
 from agentreplay.app.recorded import Progress, Source, Traffic, find
+from agentreplay.app.secrets import Secrets
 from agentreplay.app.settings import Settings
 from agentreplay.cassette import files
 from agentreplay.core.errors import InputError
@@ -16,8 +17,8 @@ from agentreplay.core.rules.unchecked import FILE_UNUSABLE, NOTHING_CHECKED
 from agentreplay.core.text import count
 from agentreplay.core.verdict import Run, Verdict
 from agentreplay.report import json
-from agentreplay.wire.body import Pieces
-from agentreplay.wire.redaction import Redactor
+from agentreplay.wire.body import Body, Pieces
+from agentreplay.wire.exchange import Exchange, Request
 
 
 def check(paths: Iterable[str], settings: Settings, progress: Progress) -> Verdict:
@@ -34,12 +35,15 @@ def check(paths: Iterable[str], settings: Settings, progress: Progress) -> Verdi
 
 def _check_source(source: Source, settings: Settings, progress: Progress) -> tuple[Run | None, int]:
     """The run, if there is one, and the number of files that hold no recording."""
-    name, redactor = source.name, Redactor(settings.redact)
-    traffic = Traffic(source, Pieces(redactor.piece), progress)
+    name, pieces = source.name, Pieces()
+    traffic = Traffic(source, pieces, progress)
+    # The pieces are all the distinct text of the requests, and far shorter than the requests themselves.
+    secrets = Secrets(settings.redact, lambda: [Exchange(request=Request("", "", {}, Body({"": list(pieces)})))])
+    secrets.redactor.learn_environment(os.environ)
     if traffic.is_foreign:
         return None, len(source.paths)
     try:
-        run = check_exchanges(name, traffic.exchanges(), settings)
+        run = check_exchanges(name, traffic.exchanges(), settings, secrets.hide)
     except InputError as error:
         run = Run(name=name)
         traffic.faults.append(str(error))
@@ -49,8 +53,7 @@ def _check_source(source: Source, settings: Settings, progress: Progress) -> tup
         if place and not any(place in note for note in finding.notes):
             finding.notes.append(f"request {finding.request} is at {place}")
     run.findings[:0] = [FILE_UNUSABLE.finding(fault, help="") for fault in traffic.faults]
-    run.findings = redacted(run.findings, redactor)
-    return run, traffic.passed_over
+    return secrets.in_run(run), traffic.passed_over
 
 
 def merge(paths: Sequence[str]) -> Verdict:

@@ -6,8 +6,6 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-import msgspec
-
 from agentreplay import report
 from agentreplay.app.pricing import add_dollars
 from agentreplay.app.settings import Settings
@@ -17,7 +15,6 @@ from agentreplay.core.judge import relevel
 from agentreplay.core.rules.gates import against_floors
 from agentreplay.core.rules.unchecked import NOTHING_CHECKED
 from agentreplay.core.verdict import Finding, Verdict
-from agentreplay.wire.redaction import Redactor
 
 Destination = tuple[str, Path]
 
@@ -42,10 +39,6 @@ def apply_gates(verdict: Verdict, settings: Settings, fail_under: float | None) 
     verdict.findings += [finding for finding in relevel(findings, settings.rules) if finding not in verdict.findings]
     for run in verdict.runs:
         add_dollars(run)
-
-
-def redacted(findings: list[Finding], redactor: Redactor) -> list[Finding]:
-    return msgspec.convert(redactor.outgoing(msgspec.to_builtins(findings)), list[Finding])
 
 
 def publish(verdict: Verdict, destinations: Iterable[Destination], root: Path) -> list[str]:

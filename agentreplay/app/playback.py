@@ -13,6 +13,7 @@ from agentreplay.app.analysis import Interpreter
 from agentreplay.core.call import Reply
 from agentreplay.core.lineage import anchors, last_answer
 from agentreplay.core.prompt import Kind, Prompt
+from agentreplay.core.text import PLACEHOLDER
 from agentreplay.core.volatile import masked, resemblance
 from agentreplay.wire.body import Body
 from agentreplay.wire.exchange import Exchange, Request
@@ -155,7 +156,7 @@ def _likeness(prompt: Prompt, place: tuple[str, ...], take: Take) -> float:
 
 def _other_keys(request: Request) -> Iterator[Hashable]:
     """From the strictest to the loosest. A model call is known by the end of its path, not by its host."""
-    url, body = urlsplit(request.url), request.body
+    url, body = urlsplit(PLACEHOLDER.sub("", request.url)), request.body  # their numbers depend on the run
     place = url.path.rpartition("/")[2] if providers.calls_model(request) else (url.hostname, url.path)
     yield request.method, place, url.query, tuple(map(body.raw, body.fields)) if isinstance(body, Body) else body
     yield request.method, place, url.query

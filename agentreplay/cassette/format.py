@@ -24,10 +24,10 @@ from agentreplay.cassette.notation import Packer, Unpacker, pretty
 from agentreplay.core.call import Allowance, Fork
 from agentreplay.core.errors import InputError
 from agentreplay.core.volatile import common_length
+from agentreplay.redaction import Redactor
 from agentreplay.wire import jsontext
 from agentreplay.wire.body import HISTORY_FIELDS, Body, Pieces
 from agentreplay.wire.exchange import Exchange, Request, Response
-from agentreplay.wire.redaction import Redactor
 
 FORMAT = 1
 _WORTH_A_REFERENCE = 60  # bytes
@@ -123,9 +123,13 @@ def from_document(document: Any, name: str, pieces: Pieces) -> Cassette:
 
 
 def dumps(cassette: Cassette, redactor: Redactor) -> str:
-    writer = _Writer(redactor)
-    entries = [writer.entry(number, exchange) for number, exchange in enumerate(cassette.exchanges, 1)]
-    head = {"agentreplay": FORMAT, "test": cassette.test, "recorded_at": cassette.recorded_at.isoformat()}
+    writer, exchanges = _Writer(), redactor.exchanges(cassette.exchanges)
+    entries = [writer.entry(number, exchange) for number, exchange in enumerate(exchanges, 1)]
+    head = {
+        "agentreplay": FORMAT,
+        "test": redactor.text(cassette.test),
+        "recorded_at": cassette.recorded_at.isoformat(),
+    }
     return pretty(head | {"exchanges": entries}) + "\n"
 
 
@@ -175,7 +179,7 @@ class _Reader:
         return items
 
     def _piece(self, value: Any) -> bytes:
-        return self._pieces.trust(jsontext.encode(self._unpacker.unpack(value)))
+        return self._pieces[jsontext.encode(self._unpacker.unpack(value))]
 
     def _data(self, message: _Message) -> bytes:
         text: str = self._unpacker.unpack(message.text or "")
@@ -183,19 +187,18 @@ class _Reader:
 
 
 class _Writer:
-    def __init__(self, redactor: Redactor) -> None:
-        self._redactor = redactor
+    def __init__(self) -> None:
         self._packer = Packer()
         self._fields: dict[tuple[str, bytes], int] = {}
         self._items: dict[tuple[str, bytes], tuple[int, list[bytes], int]] = {}
 
     def entry(self, number: int, exchange: Exchange) -> dict[str, Any]:
         request, body = exchange.request, exchange.request.body
-        sent = {"method": request.method, "url": self._redactor.outgoing(request.url), "headers": request.headers}
+        sent = {"method": request.method, "url": request.url, "headers": request.headers}
         if isinstance(body, Body):
             sent["json"] = {name: self._field(number, name, piece) for name, piece in body.fields.items()}
         else:
-            sent |= self._data(self._redactor.data(body))
+            sent |= self._data(body)
             sent.pop("base64", None)  # it could hide a secret, and the call is matched by its URL well enough
         entry = {
             "number": number,
@@ -206,7 +209,7 @@ class _Writer:
             "allow": msgspec.to_builtins(exchange.allowances),
             "teardown": exchange.teardown,
             "request": sent,
-            "response": exchange.response and self._response(self._redactor.response(exchange.response)),
+            "response": exchange.response and self._response(exchange.response),
             "ended": exchange.ended,
         }
         return {name: value for name, value in entry.items() if value or name == "time"}
@@ -224,7 +227,7 @@ class _Writer:
             return list(self._history(number, name, piece))
         if len(piece) >= _WORTH_A_REFERENCE and (first := self._fields.setdefault((name, piece), number)) != number:
             return {"$from": first}
-        return self._packer.pack(self._redactor.outgoing({name: jsontext.loads(piece)})[name])
+        return self._packer.pack(jsontext.loads(piece))
 
     def _history(self, number: int, name: str, pieces: list[bytes]) -> Iterator[Any]:
         at = 0
@@ -234,7 +237,7 @@ class _Writer:
             if length > 1 or (length and len(pieces[at]) >= _WORTH_A_REFERENCE):
                 yield {"$from": source, "items": [start, start + length]}
             else:
-                yield self._packer.pack(self._redactor.outgoing(jsontext.loads(pieces[at])))
+                yield self._packer.pack(jsontext.loads(pieces[at]))
             at += length or 1
         self._items.update(((name, pieces[at]), (number, pieces, at)) for at in reversed(range(len(pieces))))
 

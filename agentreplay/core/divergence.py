@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from agentreplay.core.prompt import Block, Kind, Prefix, Prompt, Tier, in_history
-from agentreplay.core.text import visible
+from agentreplay.core.text import Hide, visible
 from agentreplay.core.volatile import Volatility, common_length, volatility
 
 _CONTEXT = 50  # characters shown on each side of a change
@@ -44,7 +44,7 @@ class Divergence(Struct, frozen=True, kw_only=True):
         return not (self.transient or self.thinking_only)
 
 
-def diverge(before: Prompt, after: Prompt) -> Divergence | None:
+def diverge(before: Prompt, after: Prompt, hide: Hide) -> Divergence | None:
     """None if `after` starts with all of `before`."""
     shared = before.shared_with(after)
     if before.head is not after.head:
@@ -59,12 +59,12 @@ def diverge(before: Prompt, after: Prompt) -> Divergence | None:
     old, new = ([prefix for prefix in chain if prefix.block.tier is tier] for chain in (old, new))
     in_params = bool(old and new) and old[0].block.kind is new[0].block.kind is Kind.PARAMS
     if in_params:
-        change = compare(old[0].block, new[0].block, "")
+        change = compare(old[0].block, new[0].block, "", hide)
         change = Change(path=change.path.lstrip("."), excerpt=change.excerpt)
         subject, verb = f"`{change.path}`", "changed"
     else:
         old, new = ([prefix for prefix in chain if prefix.block.kind is not Kind.PARAMS] for chain in (old, new))
-        culprit, verb, change = compare_lists(old, new, open_ended=tier is Tier.MESSAGES)
+        culprit, verb, change = compare_lists(old, new, hide, open_ended=tier is Tier.MESSAGES)
         subject, verb = _several_tools(old, new, verb) or (_subject(culprit.block), verb)
     return Divergence(
         shared=shared,
@@ -117,19 +117,23 @@ def _several_tools(old: list[Prefix], new: list[Prefix], verb: str) -> tuple[str
     return f"tools {', '.join(first)} and {last}", verb.replace("was", "were")
 
 
-def compare_lists(old: list[Prefix], new: list[Prefix], *, open_ended: bool) -> tuple[Prefix, str, Change]:
+def compare_lists(old: list[Prefix], new: list[Prefix], hide: Hide, *, open_ended: bool) -> tuple[Prefix, str, Change]:
     """What happened at the start of two lists whose first blocks differ. A history may have grown as well."""
     old_blocks, new_blocks = [prefix.block for prefix in old], [prefix.block for prefix in new]
     if Counter(old_blocks) == Counter(new_blocks[: len(old)] if open_ended else new_blocks):
-        return new[0], "moved", Change(path=new[0].path, excerpt=_order(old_blocks, new_blocks), volatility="order")
+        return (
+            new[0],
+            "moved",
+            Change(path=new[0].path, excerpt=_order(old_blocks, new_blocks, hide), volatility="order"),
+        )
 
     if _has_extra(old_blocks, new_blocks):
-        return old[0], "was removed", Change(path=old[0].path, excerpt=[f"- {_clip(old_blocks[0].content)}"])
+        return old[0], "was removed", Change(path=old[0].path, excerpt=[f"- {_clip(hide(old_blocks[0].content))}"])
     if _has_extra(new_blocks, old_blocks):
-        return new[0], "was added", Change(path=new[0].path, excerpt=[f"+ {_clip(new_blocks[0].content)}"])
+        return new[0], "was added", Change(path=new[0].path, excerpt=[f"+ {_clip(hide(new_blocks[0].content))}"])
     if old_blocks[0].name != new_blocks[0].name and old_blocks[0].kind is Kind.TOOL:
-        return new[0], "moved", Change(path=new[0].path, excerpt=_order(old_blocks, new_blocks))
-    return new[0], "changed", compare(old_blocks[0], new_blocks[0], new[0].path)
+        return new[0], "moved", Change(path=new[0].path, excerpt=_order(old_blocks, new_blocks, hide))
+    return new[0], "changed", compare(old_blocks[0], new_blocks[0], new[0].path, hide)
 
 
 def _has_extra(blocks: list[Block], others: list[Block]) -> bool:
@@ -145,17 +149,17 @@ def _has_extra(blocks: list[Block], others: list[Block]) -> bool:
     return blocks[1:2] == others[:1] or (len(others) > 1 and others[0] in blocks and blocks[0] not in others)
 
 
-def _order(old: list[Block], new: list[Block]) -> list[str]:
-    ours, theirs = (", ".join(block.name or block.content[:40] for block in blocks[:9]) for blocks in (old, new))
+def _order(old: list[Block], new: list[Block], hide: Hide) -> list[str]:
+    ours, theirs = (", ".join(block.name or hide(block.content)[:40] for block in blocks[:9]) for blocks in (old, new))
     return _excerpt(ours, theirs)[1]
 
 
-def compare(old: Block, new: Block, path: str) -> Change:
+def compare(old: Block, new: Block, path: str, hide: Hide) -> Change:
     if old.content == new.content:
         return Change(path=path, excerpt=[f"- role: {visible(old.role)}", f"+ role: {visible(new.role)}"])
     if old.field or new.field:
-        return compare_text(old.content, new.content, path + new.field)
-    return compare_json(old.content, new.content, path)
+        return compare_text(hide(old.content), hide(new.content), path + new.field)
+    return compare_json(hide(old.content), hide(new.content), path)
 
 
 def compare_text(old: str, new: str, path: str) -> Change:

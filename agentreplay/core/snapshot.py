@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
 
 from msgspec import Struct, structs
@@ -12,10 +12,13 @@ from msgspec import Struct, structs
 from agentreplay.core.divergence import Change, compare_lists
 from agentreplay.core.layers import Scope
 from agentreplay.core.prompt import Block, Prefix
-from agentreplay.core.text import visible
+from agentreplay.core.text import PLACEHOLDER, Hide, visible
 from agentreplay.core.trace import Trace
 from agentreplay.core.verdict import Tokens
 from agentreplay.core.volatile import common_length, resemblance
+
+_BLANK = re.compile(rf"{PLACEHOLDER.pattern}|<root>")
+_WORD = re.compile(r"\S*")
 
 
 class StoredLayer(Struct, frozen=True):
@@ -86,7 +89,7 @@ def first_difference(ours: Sequence[Layout], theirs: Sequence[Layout]) -> Differ
         text = "".join(block.content for _, block in old)
         new = max(unmatched, key=lambda other: resemblance(text, "".join(block.content for _, block in other)))
         at = common_length(old, new)
-        change = compare_lists(_chain(old[at:]), _chain(new[at:]), open_ended=False)[2]
+        change = compare_lists(_chain(old[at:]), _chain(new[at:]), str, open_ended=False)[2]
         owners = [layer for layer in layout.shared for _ in layer.blocks]
         return Difference(layout, owners[min(at, len(owners) - 1)], change)
     return None
@@ -100,13 +103,13 @@ def _chain(blocks: list[tuple[str, Block]]) -> list[Prefix]:
     return reduce(lambda prefix, item: prefix.then(item[1], item[0]), blocks, Prefix()).since()
 
 
-def layouts(trace: Trace, folders: Iterable[str], redact: Callable[[str], str]) -> list[Layout]:
+def layouts(trace: Trace, folders: Iterable[str]) -> list[Layout]:
     """One for each distinct set of shared layers, with the project's folders masked."""
     longest_first = sorted({folder for folder in folders if len(folder) > 1}, key=len, reverse=True)
     spellings = dict.fromkeys(spelling for folder in longest_first for spelling in (folder, json.dumps(folder)[1:-1]))
 
     def masked(block: Block) -> Block:
-        content = redact(block.content)
+        content = block.content
         for spelling in spellings:
             if spelling in content:
                 content = re.sub(
@@ -131,6 +134,45 @@ def layouts(trace: Trace, folders: Iterable[str], redact: Callable[[str], str]) 
             ]
             distinct[key] = Layout(step.conversation, step.number, step.call.source, sent)
     return list(distinct.values())
+
+
+def without_secrets(sent: Sequence[Layout], hide: Hide) -> tuple[list[Layout], dict[str, str]]:
+    """Placeholders are numbered afresh, so that a secret elsewhere in the run cannot change a snapshot. The second
+    result maps the numbers that `hide` gave to the new ones."""
+    marks: dict[str, str] = {}
+
+    def cleaned(layer: SentLayer) -> SentLayer:
+        texts = (hide(block.content) if layer.scope != "session" else "" for _, block in layer.blocks)
+        texts = (PLACEHOLDER.sub(lambda m: marks.setdefault(m[0], f"<secret-{len(marks) + 1}>"), t) for t in texts)
+        blocks = [
+            (path, structs.replace(block, content=text, text_tokens=0))
+            for (path, block), text in zip(layer.blocks, texts, strict=True)
+        ]
+        return structs.replace(layer, blocks=blocks)
+
+    return [structs.replace(layout, layers=list(map(cleaned, layout.layers))) for layout in sent], marks
+
+
+def as_sent_today(stored: Sequence[Sequence[StoredLayer]], sent: Sequence[Layout]) -> list[list[StoredLayer]]:
+    """The stored layers, with today's text for each that differs from it only where it holds a placeholder.
+
+    A secret has another value on another machine, and may not be known as a secret there at all.
+    """
+    today = [layer for layout in sent for layer in layout.stored()]
+    return [[next((now for now in today if _stands_for(old, now)), old) for old in layers] for layers in stored]
+
+
+def _stands_for(stored: StoredLayer, sent: StoredLayer) -> bool:
+    if (stored.name, stored.scope) != (sent.name, sent.scope):
+        return False
+    first, *rest = _BLANK.split(stored.text)
+    at = len(first) if sent.text.startswith(first) else -1
+    for piece in rest:
+        word = _WORD.match(sent.text, at)
+        if at < 0 or not word or (found := sent.text.find(piece, at, word.end() + len(piece))) < 0:
+            return False
+        at = found + len(piece) if piece else word.end()
+    return at == len(sent.text)
 
 
 def _sections(layer: SentLayer) -> list[str]:

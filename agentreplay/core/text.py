@@ -1,6 +1,11 @@
 """Showing prompt text so that nothing in it is hidden and nothing in it acts."""
 
 import re
+from collections.abc import Callable
+
+Hide = Callable[[str], str]
+"""Replaces the secrets in a text by placeholders."""
+PLACEHOLDER = re.compile(r"<secret-\d+>")
 
 _INVISIBLE = re.compile(
     "[\x00-\x09\x0b-\x1f\x7f-\xa0\xad\u061c\u180e\u2000-\u200f\u2028-\u202f\u205f-\u206f\u3000\ud800-\udfff"

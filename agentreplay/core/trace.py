@@ -14,6 +14,7 @@ from agentreplay.core.layers import Layer, LayerSpec, find_layers
 from agentreplay.core.lineage import Step
 from agentreplay.core.prompt import Kind, Prefix, Tier, in_history
 from agentreplay.core.simulator import Cache
+from agentreplay.core.text import Hide
 
 
 class Reuse(Struct, frozen=True):
@@ -25,7 +26,10 @@ class Reuse(Struct, frozen=True):
 
 
 class Trace:
-    def __init__(self, calls: Sequence[Call], layers: Sequence[LayerSpec] = (), *, declarable: bool = True) -> None:
+    def __init__(
+        self, calls: Sequence[Call], layers: Sequence[LayerSpec] = (), *, declarable: bool = True, hide: Hide = str
+    ) -> None:
+        self.hide = hide
         self.declarable = declarable
         """False for files and watched tests, whose authors had no way or no reason to declare forks."""
         self.steps = arrange(calls)
@@ -34,7 +38,9 @@ class Trace:
             step: cache.send(step.call, step.parent.prompt if step.parent else None) for step in self.steps
         }
         self.divergences = {
-            step: found for step in self.steps if step.parent and (found := diverge(step.parent.prompt, step.prompt))
+            step: found
+            for step in self.steps
+            if step.parent and (found := diverge(step.parent.prompt, step.prompt, hide))
         }
         self._specs = layers
         self._layers: dict[Hashable, list[Layer]] = {}

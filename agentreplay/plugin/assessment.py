@@ -8,7 +8,6 @@ from pathlib import Path
 from msgspec import structs
 
 from agentreplay.app.analysis import Analysis
-from agentreplay.app.gate import redacted
 from agentreplay.app.settings import Marker
 from agentreplay.core.errors import InputError
 from agentreplay.core.judge import relevel
@@ -27,6 +26,7 @@ class Assessment:
         self._traffic, self._marker = traffic, marker
         settings = traffic.project.settings
         analysis = Analysis(settings, traffic.readers)
+        traffic.secrets.more_traffic()
         time = 0.0
         for sent in _in_order(traffic.sent):
             exchange = sent.tap.settle() if sent.tap else sent.exchange
@@ -39,11 +39,13 @@ class Assessment:
                 traffic.block(NOTHING_CHECKED, f"a request cannot be checked: {error}", help="")
         layers = [layer.spec() for layer in (settings.layers if marker.layers is None else marker.layers)]
         allowances = traffic.declarations.allowances
-        self.run, self._trace = analysis.conclude(name, layers, allowances, declarable=traffic.mode != "watched")
+        self.run, self._trace = analysis.conclude(
+            name, layers, allowances, declarable=traffic.mode != "watched", hide=traffic.secrets.hide
+        )
         self.run.mode = traffic.mode
 
     def layouts(self, *folders: Path) -> list[Layout]:
-        return layouts(self._trace, [str(folder) for folder in folders], self._traffic.redactor.without_known)
+        return layouts(self._trace, [str(folder) for folder in folders])
 
     def result(self, *, completed: bool, final: bool) -> Run:
         """`completed` if the test's body passed; `final` if no more requests will come."""
@@ -54,9 +56,7 @@ class Assessment:
         if whole:
             own += [*traffic.declarations.unused(), *self._unused_layers(), *self._floors()]
         findings = relevel([*findings, *own], traffic.project.settings.rules)
-        return structs.replace(
-            self.run, findings=redacted(findings, traffic.redactor), completed=completed or bool(traffic.obstacles)
-        )
+        return structs.replace(self.run, findings=findings, completed=completed or bool(traffic.obstacles))
 
     def _add(self, analysis: Analysis, sent: Sent) -> None:
         take, origin = sent.take, sent.origin

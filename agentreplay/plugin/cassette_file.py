@@ -19,7 +19,7 @@ from agentreplay.plugin.traffic import Recording, Replay
 
 class CassetteFile:
     def __init__(self, item: pytest.Item, name: str | None, locations: Locations) -> None:
-        self._item, self._locations = item, locations
+        self._item, self._given_name, self._locations = item, name, locations
         self.path = locations.cassette(item, name)
 
     @property
@@ -50,8 +50,10 @@ class CassetteFile:
                 NOTHING_CHECKED.finding("nothing was recorded: every model call failed", help=help_)
             )
             return False
+        secret = traffic.secrets.hide(cassette.test) != cassette.test
+        self.path = self._locations.cassette(self._item, self._given_name, secret=secret)
         try:
-            files.replace(self.path, cassettes.dumps(cassette, traffic.redactor))
+            files.replace(self.path, cassettes.dumps(cassette, traffic.secrets.redactor))
         except InputError as error:
             traffic.obstacles.append(FILE_UNUSABLE.finding(str(error), help=self.advice()))
             return False

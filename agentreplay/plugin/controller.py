@@ -10,7 +10,9 @@ import pytest
 from msgspec import Struct
 
 from agentreplay.app import gate
+from agentreplay.app.secrets import Secrets
 from agentreplay.app.settings import percentage
+from agentreplay.capture import credentials
 from agentreplay.capture.switchboard import monotonic
 from agentreplay.cassette import snapshots
 from agentreplay.core.errors import InputError
@@ -49,6 +51,8 @@ class Controller:
         self._census = Census(config, project.locations.root)
         config.pluginmanager.register(self._census, "agentreplay-census")
         self.junit = JUnit(config)
+        self._secrets = Secrets(project.settings.redact)
+        self._secrets.redactor.learn_environment(dict(os.environ) | credentials.replaced)
         self._inventory: Inventory | None = None
         self._verdict = Verdict()
         self._started, self._workers = monotonic(), 0
@@ -80,7 +84,7 @@ class Controller:
             if runs_tests and (results or self._verdict.findings or self._project.everything):
                 self._judge(session, results, stop)
         finally:
-            self.junit.release(self._verdict)
+            self.junit.release(self._verdict, results)
 
     def _judge(self, session: pytest.Session, results: list[Result], stop: BaseException | None) -> None:
         config, verdict, everything = self._config, self._verdict, self._project.everything
@@ -103,6 +107,9 @@ class Controller:
             verdict.notices.append("a shard: the suite's floors and `nothing-checked` are left to `agentreplay report`")
 
         gate.apply_gates(verdict, self._project.settings, self._fail_under)
+        # Suite findings and notices name tests and files, whose ids may hold a secret.
+        verdict.findings = list(map(self._secrets.in_finding, verdict.findings))
+        verdict.notices = list(map(self._secrets.hide, verdict.notices))
         tell_pytest(config, results)
         try:
             self._annotations = gate.publish(verdict, self._destinations, self._project.locations.root)

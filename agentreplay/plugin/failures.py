@@ -1,4 +1,4 @@
-"""Bringing pytest's own reports up to date with the verdict, which is complete only when all tests have run."""
+"""Changing pytest's own reports: redacting them, and bringing them up to date with the final verdict."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
+from agentreplay.core.text import Hide
 from agentreplay.core.verdict import Run
 from agentreplay.plugin.results import Result
 from agentreplay.report.findings import failure
@@ -29,6 +30,21 @@ class _Failure:
 
     def __str__(self) -> str:
         return self._text
+
+
+def redact_report(report: pytest.TestReport, hide: Hide) -> None:
+    """pytest's own traceback and captured output may quote a prompt, and they end up in logs and JUnit files."""
+    report.sections = [(title, hide(text)) for title, text in report.sections]
+    if report.failed and (hidden := hide(text := report.longreprtext)) != text:
+        headline = getattr(getattr(report.longrepr, "reprcrash", None), "message", text)
+        report.longrepr = f"{hide(headline)}\n\n{hidden}"
+
+
+def add_remark(report: pytest.TestReport, remark: str) -> None:
+    if hasattr(report.longrepr, "addsection"):
+        report.longrepr.addsection("agentreplay", remark)  # type: ignore[union-attr]
+    else:
+        report.longrepr = f"{report.longrepr}\n\n{remark}"
 
 
 def tell_pytest(config: pytest.Config, results: list[Result]) -> None:

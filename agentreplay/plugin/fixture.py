@@ -68,7 +68,7 @@ class AgentReplay:
 
     def report(self) -> Run:
         """The result so far: `hit_rate`, `ceiling`, `efficiency`, `requests` and `findings`."""
-        return self._run.assess().result(completed=True, final=False)
+        return self._run.traffic.secrets.in_run(self._run.assess().result(completed=True, final=False))
 
     def _declare(
         self, name: str, kind: Literal["fork", "compaction"], caller: str | None, prompt: str | None

@@ -10,8 +10,9 @@ from typing import Any
 
 import pytest
 
+from agentreplay.core.text import PLACEHOLDER
 from agentreplay.core.verdict import Verdict
-from agentreplay.plugin.results import Tag
+from agentreplay.plugin.results import Result, Tag
 from agentreplay.report.findings import describe
 
 
@@ -41,11 +42,14 @@ class JUnit:
         if self._writer:
             self._plugins.unregister(self)
 
-    def release(self, verdict: Verdict) -> None:
+    def release(self, verdict: Verdict, results: list[Result]) -> None:
         if not self._writer:
             return
         self._plugins.register(self._writer)
+        redacted = {r.report.nodeid: name for r in results if PLACEHOLDER.search(name := r.outcome.run.name)}
         for report in [*_last_attempts(self._held), *_gate_reports(verdict)]:
+            if report.nodeid in redacted:
+                report.nodeid = redacted[report.nodeid]
             self._writer.pytest_runtest_logreport(report)
 
 

@@ -98,7 +98,7 @@ class Probed:
             layouts=[layout for layout in outcome.layouts if layout.shared] if outcome else [],
             leaks=[f for f in outcome.run.errors if f.rule == TIMESTAMP_LEAK.id] if outcome else [],
             readers=list(self._clock.readers | own),
-            secrets=run.traffic.redactor.checksums(),
+            secrets=outcome.secrets if outcome else {},
             failure="" if outcome and outcome.run.completed else self._failure or "it made no model call",
         )
         # What the agent's code read for this test, it may have cached for the next.

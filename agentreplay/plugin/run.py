@@ -14,12 +14,15 @@ from agentreplay.capture.sockets import Sockets
 from agentreplay.capture.threads import Owner
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules import RULES, unchecked
+from agentreplay.core.snapshot import without_secrets
 from agentreplay.plugin import wants_replay
 from agentreplay.plugin.assessment import Assessment
 from agentreplay.plugin.cassette_file import CassetteFile
 from agentreplay.plugin.outcome import Outcome, compare_with_snapshot
 from agentreplay.plugin.project import Project
 from agentreplay.plugin.traffic import Recording, Replay, Traffic
+
+SECRET_WAS_REPLACED = "a replayed response holds a placeholder such as `<secret-1>` where the real one held a secret"
 
 
 class ProbeClock(Struct, frozen=True):
@@ -104,14 +107,23 @@ class TestRun:
             self._outcome = state, self._judge(final)
         return self._outcome[1]
 
+    def may_miss_a_secret(self) -> bool:
+        """The test failed by itself, on responses that are not quite the ones that it was recorded with."""
+        traffic = self.traffic
+        return (
+            not (self.completed or traffic.obstacles) and isinstance(traffic, Replay) and traffic.played_a_placeholder()
+        )
+
     def finish(self) -> Outcome:
-        self.outcome()  # which settles each call's fork, for the cassette
+        name = self.outcome().run.name  # judging settles each call's fork, for the cassette
         traffic, notice, recorded = self.traffic, None, False
         if isinstance(traffic, Recording) and traffic.mode == "recorded":
             if self.completed and not traffic.obstacles:
                 recorded = self.cassette.save(traffic)
             else:
-                notice = f"{self.item.nodeid} was not recorded: the test did not pass"
+                notice = f"{name} was not recorded: the test did not pass"
+        elif self.may_miss_a_secret():
+            notice = f"{name} failed, and {SECRET_WAS_REPLACED}"
         return structs.replace(self.outcome(), notice=notice, recorded=recorded)
 
     def _judge(self, final: bool) -> Outcome:
@@ -120,8 +132,13 @@ class TestRun:
         run.location = f"{self.project.locations.show(self.item.path)}:{(self.item.location[1] or 0) + 1}"
         if self._broken and not run.errors:
             return Outcome(test=self.name, run=structs.replace(self._broken.run, completed=run.completed))
+        secrets, outcome = self.traffic.secrets, Outcome(test=self.name, run=run)
         layouts = assessment.layouts(self.project.locations.base(self.item.path), self.project.locations.root)
-        if self._probed or not final:
-            return Outcome(test=self.name, run=run, layouts=layouts)
-        project = self.project if self.marker.probe else structs.replace(self.project, probe="never")
-        return compare_with_snapshot(run, layouts, self.item, project)
+        if self._probed:
+            outcome.layouts, marks = without_secrets(layouts, secrets.hide)
+            outcome.secrets = {marks[old]: sum_ for old, sum_ in secrets.redactor.checksums().items() if old in marks}
+        elif final:
+            project = self.project if self.marker.probe else structs.replace(self.project, probe="never")
+            outcome = compare_with_snapshot(run, layouts, self.item, project, secrets.hide)
+        outcome.run = secrets.in_run(run)
+        return outcome

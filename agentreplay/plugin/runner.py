@@ -24,11 +24,12 @@ from agentreplay.core.verdict import Finding
 from agentreplay.plugin import wants_replay
 from agentreplay.plugin.cassette_file import CassetteFile
 from agentreplay.plugin.children import IN_A_CHILD, WAY_OUT, Children
+from agentreplay.plugin.failures import add_remark, redact_report
 from agentreplay.plugin.fixture import AgentReplay
 from agentreplay.plugin.guard import Guard, LateGuard, PlaceholderGuard
 from agentreplay.plugin.project import Project
 from agentreplay.plugin.results import Tag
-from agentreplay.plugin.run import ProbeClock, TestRun, marker_of
+from agentreplay.plugin.run import SECRET_WAS_REPLACED, ProbeClock, TestRun, marker_of
 from agentreplay.report.findings import failure
 
 Wrapper = Generator[None, Any, Any]
@@ -146,6 +147,9 @@ class Runner:
         if (gave_up or report.failed) and call.when != "teardown" and not run.judged:
             run.completed = False
         if run.relevant:
+            redact_report(report, run.traffic.secrets.hide)
+            if report.failed and run.may_miss_a_secret():
+                add_remark(report, SECRET_WAS_REPLACED)
             outcome = run.finish() if call.when == "teardown" else None
             Tag(item=f"{os.getpid()}-{id(run.item)}", ours=run.judged, outcome=outcome).put_on(report)
         return report

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -13,7 +14,8 @@ from msgspec import Struct, structs
 from agentreplay import providers
 from agentreplay.app.analysis import Interpreter
 from agentreplay.app.playback import Playback, Take, misfit
-from agentreplay.capture import frames, signin, travel
+from agentreplay.app.secrets import Secrets
+from agentreplay.capture import credentials, frames, signin, travel
 from agentreplay.capture.clock import Clock
 from agentreplay.capture.sockets import Sockets, is_loopback
 from agentreplay.capture.switchboard import Blocked, Outgoing, Tap, address, milliseconds
@@ -27,7 +29,8 @@ from agentreplay.plugin.guard import Guard, as_request, is_model_call, on_model_
 from agentreplay.plugin.project import Project
 from agentreplay.wire.body import Pieces
 from agentreplay.wire.exchange import Exchange, Request
-from agentreplay.wire.redaction import Redactor
+
+_PLACEHOLDER = re.compile(rb"(?:<|&lt;)secret-\d")
 
 
 class Sent(Struct, kw_only=True, eq=False):
@@ -55,8 +58,9 @@ class Traffic(Guard):
         self.tearing_down = False
         self.sent: list[Sent] = []
         self.declarations = Declarations(project.settings.forks)
-        self.redactor = Redactor(project.settings.redact)
-        self.pieces = Pieces(self.redactor.piece)
+        self.secrets = Secrets(project.settings.redact, lambda: [sent.exchange for sent in self.sent])
+        self.secrets.redactor.learn_environment(credentials.replaced)
+        self.pieces = Pieces()
         self.advice = advice
         self._lock = threading.RLock()
 
@@ -99,7 +103,8 @@ class Traffic(Guard):
         return signin.fetches_credentials(frames.origin(self.project.locations.root).callers)
 
     def read(self, outgoing: Outgoing) -> Request:
-        self.redactor.learn_headers(outgoing.headers)
+        self.secrets.redactor.learn_headers(outgoing.headers)
+        self.secrets.redactor.learn_environment(os.environ)  # a test may set a variable for a moment only
         return as_request(outgoing, self.pieces)
 
     def note(self, request: Request) -> Sent:
@@ -139,9 +144,8 @@ class Recording(Traffic):
 
     def cassette(self, test: str) -> Cassette:
         live = [sent.tap for sent in self.sent if sent.live and sent.tap]
-        self.redactor.learn_environment(os.environ)
         for tap in live:
-            self.redactor.learn_headers(tap.headers)
+            self.secrets.redactor.learn_headers(tap.headers)
         exchanges = [tap.settle() for tap in live]
         exchanges[0].allowances = tuple(self.declarations.allowances)
         return Cassette(test, self.began, exchanges)
@@ -172,7 +176,7 @@ class Replay(Traffic):
                 raise self.block(CASSETTE_MISSING, message, help="give the client a fixed token in tests")
             if is_loopback(host):
                 return None
-            if take := self.playback.for_other(structs.replace(request, url=self.redactor.outgoing(request.url))):
+            if take := self.playback.for_other(self._as_stored(request)):
                 return take.exchange
         if self.listed(host, port):
             return None
@@ -186,6 +190,14 @@ class Replay(Traffic):
             help_ = "use a supported client, or list the host in `watch_hosts` if it is no model API"
             raise self.block(CASSETTE_MISSING, f"a connection to {host}:{port} was blocked in replay", help=help_)
 
+    def played_a_placeholder(self) -> bool:
+        responses = (take.exchange.response for take in self.playback.takes if take.played)
+        return any(_PLACEHOLDER.search(chunk) for response in responses if response for chunk in response.chunks())
+
+    def _as_stored(self, request: Request) -> Request:
+        """For the requests that are matched by their URL and body, and not by their place in a conversation."""
+        return self.secrets.redactor.exchanges([Exchange(request=request)])[0].request
+
     def _answer(self, request: Request) -> Exchange:
         sent = self.note(request)
         try:
@@ -193,7 +205,7 @@ class Replay(Traffic):
         except InputError as error:
             raise self.refuse(f"a request cannot be checked: {error}") from None
         if not isinstance(prompt, Prompt):
-            sent.take = self.playback.for_other(request)
+            sent.take = self.playback.for_other(self._as_stored(request))
         else:
             sent.prompt, sent.take = prompt, self.playback.for_prompt(prompt)
         if sent.take is None:

@@ -20,10 +20,12 @@ from agentreplay.wire.exchange import Exchange, Request
 READERS: tuple[type[Reader], ...] = (ConverseReader, ChatReader, ResponsesReader, AnthropicReader)
 """The first that recognises a request reads it. A bare body that could be anyone's is Anthropic's."""
 
+_NO_CONVERSATION = r"/images/generations|/audio/speech|/v\d/(?:moderations|rerank|embed)|:(?:batchE|e)mbedContents?"
 MODEL_PATH = re.compile(
     r"(?:/messages|/completions|/responses(?:/compact)?|/count[_-]tokens|/input_tokens|/embeddings|/v1/complete"
     r"|/messages/batches|/v1\w*/interactions|/model/.+/(?:invoke|invoke-with-response-stream|converse|converse-stream)"
-    r"|:(?:stream)?(?:rawPredict|generateContent)|:countTokens)/?$",
+    r"|:(?:stream)?(?:rawPredict|generateContent)|:countTokens|/api/(?:chat|generate)|/v[12]/chat"
+    rf"|{_NO_CONVERSATION})/?$",
     re.IGNORECASE,
 )
 """Paths that a model API answers, whether or not its cache is modelled."""
@@ -31,7 +33,9 @@ MODEL_PATH = re.compile(
 _UNREADABLE = (b"{", b"\x1f\x8b", b"\x28\xb5\x2f\xfd")  # JSON that is broken, gzipped or in zstd
 _PROMPT_FIELDS = ("model", "modelId", "contents", "requests")
 _NEEDS_NO_MODEL = re.compile(r"/model|/deployments/|/v1/responses")  # the path or a stored prompt names it
-_NO_ANSWER = re.compile(r"count[_-]?tokens|/input_tokens|/embeddings|/responses/compact", re.IGNORECASE)
+_NO_ANSWER = re.compile(
+    rf"count[_-]?tokens|/input_tokens|/embeddings|/responses/compact|{_NO_CONVERSATION}", re.IGNORECASE
+)
 
 _ONLY_MODELS = re.compile(
     r"(?:/chat/completions|/(?:v1|openai|codex)/responses|/converse(?:-stream)?|generateContent"

@@ -12,10 +12,11 @@ from typing import Any
 
 from msgspec import structs
 
+from agentreplay.core.text import PLACEHOLDER
 from agentreplay.redaction import decoding, deltas, looks, values
 from agentreplay.redaction.known import Known
 from agentreplay.redaction.names import Kind, kind_of
-from agentreplay.redaction.spans import PLACEHOLDER, Span, merged, overlapped, regex, replace
+from agentreplay.redaction.spans import Span, merged, overlapped, regex, replace
 from agentreplay.wire import jsontext
 from agentreplay.wire.body import Body
 from agentreplay.wire.exchange import Exchange, Response
@@ -81,7 +82,7 @@ class Redactor:
 
     def _remember(self, spans: list[Span]) -> None:
         for span in spans:
-            if values.is_distinctive(span.secret) and not regex(PLACEHOLDER).search(span.secret):
+            if values.is_distinctive(span.secret) and not PLACEHOLDER.search(span.secret):
                 self._known.add(span.secret)
 
     def _placeholder(self, secret: str) -> str:
@@ -180,4 +181,4 @@ def _kind_of_header(name: str) -> Kind | None:
 
 
 def _placeholders(text: str, name: str) -> list[Span]:
-    return list(map(Span.of, regex(PLACEHOLDER).finditer(text)))
+    return list(map(Span.of, PLACEHOLDER.finditer(text)))

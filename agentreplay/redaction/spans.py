@@ -10,8 +10,6 @@ from typing import NamedTuple
 regex: Callable[[str], re.Pattern[str]] = cache(re.compile)
 """Compiles a pattern when it is first used, since the plugin is imported by test runs that never use it."""
 
-PLACEHOLDER = r"<secret-\d+>"
-
 
 class Span(NamedTuple):
     start: int

@@ -6,7 +6,7 @@ less than parsing it, and a piece that was seen before is recognised by its byte
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -44,19 +44,14 @@ class Body(msgspec.Struct, frozen=True):
 
 
 class Pieces(dict[bytes, bytes]):
-    """Cuts the bodies of one run, keeping one copy of each piece and cleaning it once."""
+    """Cuts the bodies of one run, keeping one copy of each piece."""
 
-    def __init__(self, clean: Callable[[bytes], bytes] = bytes) -> None:
-        self._clean = clean
+    def __init__(self) -> None:
         self._last_history: tuple[bytes, list[bytes]] = b"[", []
 
     def __missing__(self, piece: bytes) -> bytes:
-        cleaned = self[piece] = self._clean(piece)
-        return cleaned
-
-    def trust(self, piece: bytes) -> bytes:
-        """Take in a piece that was cleaned before it was stored."""
-        return self.setdefault(piece, piece)
+        self[piece] = piece
+        return piece
 
     def cut(self, data: bytes | msgspec.Raw) -> Body | None:
         """None unless `data` is a JSON object."""
@@ -78,7 +73,7 @@ class Pieces(dict[bytes, bytes]):
             {
                 name: [self[jsontext.encode(item)] for item in field]
                 if name in HISTORY_FIELDS and isinstance(field, list)
-                else self._field(name, jsontext.encode(field))
+                else self[jsontext.encode(field)]
                 for name, field in value.items()
             }
         )
@@ -86,7 +81,7 @@ class Pieces(dict[bytes, bytes]):
     def _cut_field(self, name: str, raw: msgspec.Raw) -> bytes | list[bytes]:
         if name in HISTORY_FIELDS and memoryview(raw)[0] == ord("["):
             return self._cut_history(bytes(raw))
-        return self._field(name, bytes(raw))
+        return self[bytes(raw)]
 
     def _cut_history(self, data: bytes) -> list[bytes]:
         """Most often it starts like the last one, up to the message that held the marker, and only the rest is cut."""
@@ -96,9 +91,3 @@ class Pieces(dict[bytes, bytes]):
         if rest:
             self._last_history = data[: data.rindex(rest[-1], 0, -1)], pieces[:-1]
         return pieces
-
-    def _field(self, name: str, piece: bytes) -> bytes:
-        if len(piece) > 4096 or not piece.startswith(b'"'):
-            return self[piece]
-        label = b"{%s:" % jsontext.encode(name)  # a short string may be a secret by its field's name alone
-        return self[b"%s%s}" % (label, piece)][len(label) : -1]

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from agentreplay.cassette.format import Cassette, dumps
 from agentreplay.cassette.importers import yamltext
 from agentreplay.core.errors import InputError
+from agentreplay.redaction import Redactor
 from agentreplay.wire import streams
-from agentreplay.wire.redaction import Redactor
 from tests.importers.samples import BODY, EPOCH, FORMATS, REPLY, URL, entry, har, log, read, vcrpy, vcrpy_answering
 
 SAVED = {

@@ -17,7 +17,7 @@ from tests.core.requests import MARK, RULES, body, history, text, tool_round, us
 from tests.importers.samples import EPOCH, URL, har
 
 BREAK = "system-changed"
-UNREADABLE = re.compile("unreadable-request|unchecked-request")
+UNREADABLE = re.compile("unreadable-request")
 
 
 @pytest.fixture(autouse=True)

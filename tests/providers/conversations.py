@@ -23,7 +23,7 @@ def exchange(url, body, answer=None, time=None):
 
 
 def check(*exchanges, **settings):
-    return check_exchanges("run", exchanges, Settings.parse(settings, "settings"))
+    return check_exchanges("run", exchanges, Settings.parse(settings, "settings"), str)
 
 
 def found(run):

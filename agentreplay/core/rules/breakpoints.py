@@ -184,7 +184,7 @@ def _shared_starts(trace: Trace) -> Iterator[Finding]:
                 continue
             share = prefix.block.text_tokens * prompt.model.density / prompt.estimate(prefix)
             lost = round(size * share * common_length(theirs, text) / len(text))
-            change = compare_text(theirs, text, prefix.path + prefix.block.field)
+            change = compare_text(trace.hide(theirs), trace.hide(text), prefix.path + prefix.block.field)
             # A time or an id in a system prompt has a rule of its own. Any other difference may be a new release.
             if lost >= max(WORTH_FAILING, prompt.model.minimum) and (in_history(prefix) or not change.volatility):
                 yield MISPLACED_BREAKPOINT.finding(

@@ -8,6 +8,7 @@ from agentreplay.core.divergence import compare, compare_text
 from agentreplay.core.lineage import Step
 from agentreplay.core.prompt import Kind, Prefix
 from agentreplay.core.rules.rule import Rule
+from agentreplay.core.text import PLACEHOLDER, Hide
 from agentreplay.core.trace import Trace
 from agentreplay.core.verdict import Finding
 from agentreplay.core.volatile import same_message
@@ -79,7 +80,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         yield from _uncertain(trace, step)
         yield from _mismatch(trace, step)
         if step not in trace.divergences or trace.divergences[step].transient:
-            yield from _drift(step, agreeing)
+            yield from _drift(step, agreeing, trace.hide)
 
 
 def _uncertain(trace: Trace, step: Step) -> Iterator[Finding]:
@@ -93,7 +94,7 @@ def _uncertain(trace: Trace, step: Step) -> Iterator[Finding]:
         return
     for name, value in step.prompt.disputed.items():
         if (before := step.parent.prompt.disputed.get(name, value)) != value:
-            change = compare_text(before, value, name)
+            change = compare_text(trace.hide(before), trace.hide(value), name)
             yield UNCERTAIN_LOSS.finding(f"a change of {name} may lose the cache", step, change, notes=at_stake)
 
 
@@ -106,7 +107,7 @@ def _mismatch(trace: Trace, step: Step) -> Iterator[Finding]:
         yield USAGE_MISMATCH.finding("the provider read less than it should have", step, notes=notes)
 
 
-def _drift(step: Step, compared: set[tuple[Prefix, Prefix]]) -> Iterator[Finding]:
+def _drift(step: Step, compared: set[tuple[Prefix, Prefix]], hide: Hide) -> Iterator[Finding]:
     """Looks only at the blocks that no earlier request was compared on."""
     if step.call.recorded is None:
         return
@@ -117,7 +118,11 @@ def _drift(step: Step, compared: set[tuple[Prefix, Prefix]]) -> Iterator[Finding
         return
     while old is not new and (old, new) not in compared:
         compared.add((old, new))
-        if old.block != new.block and not same_message(old.block.content, new.block.content):
-            yield RECORDING_DRIFT.finding(message, step, compare(old.block, new.block, new.path))
+        if old.block != new.block and not _as_recorded(old.block.content, new.block.content, hide):
+            yield RECORDING_DRIFT.finding(message, step, compare(old.block, new.block, new.path, hide))
             return
         old, new = old.parent, new.parent
+
+
+def _as_recorded(recorded: str, sent: str, hide: Hide) -> bool:
+    return same_message(recorded, hide(sent) if PLACEHOLDER.search(recorded) else sent)

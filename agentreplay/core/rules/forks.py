@@ -12,6 +12,7 @@ from agentreplay.core.conversations import asks_for_summary
 from agentreplay.core.lineage import Step
 from agentreplay.core.prompt import Block, Kind
 from agentreplay.core.rules.rule import Rule
+from agentreplay.core.text import Hide
 from agentreplay.core.trace import Trace
 from agentreplay.core.verdict import Finding
 
@@ -76,17 +77,17 @@ def _check_fork(trace: Trace, step: Step) -> Iterator[Finding]:
     elif not step.declared:
         message = "a request branches off its conversation and reuses the cache"
         if trace.declarable:
-            yield UNDECLARED_FORK.finding(f"{message}, but is not declared", step, help=_declaration(step))
+            yield UNDECLARED_FORK.finding(f"{message}, but is not declared", step, help=_declaration(step, trace.hide))
         else:
             yield UNDECLARED_FORK.finding(message, step, severity="note", help="")
 
 
-def _declaration(step: Step) -> str:
+def _declaration(step: Step, hide: Hide) -> str:
     kind, name = ("compaction", "summary") if asks_for_summary(step) else ("fork", "side request")
     texts = [block.content for block in step.prompt.newest_message() if block.kind is Kind.TEXT]
     if step.parent and step.call.caller not in (None, step.parent.call.caller):
         line = f'agent_replay.{kind}("{name}", caller="{step.call.caller}")'
-    elif texts and (snippet := _PLAIN.search(texts[-1])):
+    elif texts and (snippet := _PLAIN.search(hide(texts[-1]))):
         line = f'agent_replay.{kind}("{name}", prompt="{snippet[0].strip()}")'
     else:
         line = f'with agent_replay.{kind}("{name}"): ...'

@@ -70,7 +70,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         at = next((at for at, prefix in enumerate(blocks) if prefix.block != theirs[at].block), None)
         if at is None:
             continue
-        _, _, change = compare_lists(theirs[at:], blocks[at:], open_ended=False)
+        _, _, change = compare_lists(theirs[at:], blocks[at:], trace.hide, open_ended=False)
         if change.volatility:
             size = trace.size(step, blocks[-1])
             yield BY_VOLATILITY[change.volatility].finding(
