@@ -18,8 +18,8 @@ from agentreplay.app.check import check, merge
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE
 from agentreplay.core.text import visible
+from agentreplay.http.exchange import Exchange
 from agentreplay.report import terminal
-from agentreplay.wire.exchange import Exchange
 
 T = TypeVar("T")
 

@@ -16,10 +16,10 @@ from pathlib import Path
 
 import yaml
 
-from agentreplay.cassette import format as cassettes
+from agentreplay.http.body import Pieces
+from agentreplay.http.exchange import Exchange, Request, Response
 from agentreplay.redaction import Redactor
-from agentreplay.wire.body import Pieces
-from agentreplay.wire.exchange import Exchange, Request, Response
+from agentreplay.storage import cassettes
 from benchmarks.workload import MARK, SYSTEM, TOOLS, prose
 
 URL = "https://api.anthropic.com/v1/messages"

@@ -8,12 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentreplay.cassette import files
-from agentreplay.cassette import format as cassettes
 from agentreplay.core.errors import InputError
+from agentreplay.http.body import Pieces
+from agentreplay.http.exchange import Exchange, Request, Response
 from agentreplay.redaction import Redactor
-from agentreplay.wire.body import Pieces
-from agentreplay.wire.exchange import Exchange, Request, Response
+from agentreplay.storage import cassettes, files
 from tests.core.requests import MARK, body, history, sent
 
 quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)

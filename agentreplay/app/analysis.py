@@ -19,9 +19,9 @@ from agentreplay.core.rules.unchecked import UNCHECKED_REQUEST, UNREADABLE_REQUE
 from agentreplay.core.text import Hide, count
 from agentreplay.core.trace import Trace
 from agentreplay.core.verdict import Finding, Run
+from agentreplay.http.body import Body
+from agentreplay.http.exchange import Exchange, Request
 from agentreplay.providers.reader import Threads
-from agentreplay.wire.body import Body
-from agentreplay.wire.exchange import Exchange, Request
 
 _MODELLED_PATH = re.compile(r"/(?:messages|chat/completions|responses|converse|converse-stream)/?$")
 

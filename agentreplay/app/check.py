@@ -10,15 +10,15 @@ from agentreplay.app.analysis import check_exchanges
 from agentreplay.app.recorded import Progress, Source, Traffic, find
 from agentreplay.app.secrets import Secrets
 from agentreplay.app.settings import Settings
-from agentreplay.cassette import files
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules.gates import HIT_RATE_LOW
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE, NOTHING_CHECKED
 from agentreplay.core.text import count
 from agentreplay.core.verdict import Run, Verdict
+from agentreplay.http.body import Body, Pieces
+from agentreplay.http.exchange import Exchange, Request
 from agentreplay.report import json
-from agentreplay.wire.body import Body, Pieces
-from agentreplay.wire.exchange import Exchange, Request
+from agentreplay.storage import files
 
 
 def check(paths: Iterable[str], settings: Settings, progress: Progress) -> Verdict:

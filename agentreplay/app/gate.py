@@ -9,12 +9,12 @@ from pathlib import Path
 from agentreplay import report
 from agentreplay.app.pricing import add_dollars
 from agentreplay.app.settings import Settings
-from agentreplay.cassette import files
 from agentreplay.core.errors import InputError
 from agentreplay.core.judge import relevel
 from agentreplay.core.rules.gates import against_floors
 from agentreplay.core.rules.unchecked import NOTHING_CHECKED
 from agentreplay.core.verdict import Finding, Verdict
+from agentreplay.storage import files
 
 Destination = tuple[str, Path]
 

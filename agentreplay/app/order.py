@@ -19,9 +19,9 @@ from typing import Any
 from msgspec import structs
 
 from agentreplay.core.errors import InputError
-from agentreplay.wire import jsontext
-from agentreplay.wire.body import HISTORY_FIELDS, Body
-from agentreplay.wire.exchange import Exchange
+from agentreplay.http import jsontext
+from agentreplay.http.body import HISTORY_FIELDS, Body
+from agentreplay.http.exchange import Exchange
 
 _ID = re.compile(rb'"(?:id|call_id|toolUseId|previous_message_id)"\s*:\s*"([^"]+)"')
 _FROM_MODEL = re.compile(rb'"(?:role"\s*:\s*"(?:assistant|model)|type"\s*:\s*"(?:reasoning|\w+_call))"')

@@ -15,8 +15,8 @@ from agentreplay.core.lineage import anchors, last_answer
 from agentreplay.core.prompt import Kind, Prompt
 from agentreplay.core.text import PLACEHOLDER
 from agentreplay.core.volatile import masked, resemblance
-from agentreplay.wire.body import Body
-from agentreplay.wire.exchange import Exchange, Request
+from agentreplay.http.body import Body
+from agentreplay.http.exchange import Exchange, Request
 
 _WEIGHED = 32  # recordings compared with a request that matches none of them outright
 

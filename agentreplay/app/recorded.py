@@ -12,10 +12,10 @@ from msgspec import Struct
 
 from agentreplay import providers
 from agentreplay.app.order import Turn, in_order
-from agentreplay.cassette.importers import NotARecording, Recording, names
 from agentreplay.core.errors import InputError
-from agentreplay.wire.body import Body, Pieces
-from agentreplay.wire.exchange import Exchange
+from agentreplay.http.body import Body, Pieces
+from agentreplay.http.exchange import Exchange
+from agentreplay.importers import NotARecording, Recording, names
 
 Progress = Callable[[str, Iterable[Exchange]], Iterable[Exchange]]
 

@@ -13,8 +13,8 @@ from functools import cache
 from msgspec import structs
 
 from agentreplay.core.verdict import Finding, Run
+from agentreplay.http.exchange import Exchange
 from agentreplay.redaction import Redactor
-from agentreplay.wire.exchange import Exchange
 
 
 class Secrets:

@@ -8,13 +8,12 @@ import shlex
 import pytest
 
 from agentreplay import providers
-from agentreplay.cassette import files
-from agentreplay.cassette import format as cassettes
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE, NOTHING_CHECKED
 from agentreplay.plugin import orphans
 from agentreplay.plugin.locations import Locations, names_within_module
 from agentreplay.plugin.traffic import Recording, Replay
+from agentreplay.storage import cassettes, files
 
 
 class CassetteFile:

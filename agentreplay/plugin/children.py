@@ -18,9 +18,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from agentreplay.capture.clients import CLIENTS
-from agentreplay.capture.patches import Patches
-from agentreplay.capture.switchboard import Outgoing, Switchboard, address
+from agentreplay.intercept.clients import CLIENTS
+from agentreplay.intercept.patches import Patches
+from agentreplay.intercept.switchboard import Outgoing, Switchboard, address
 from agentreplay.plugin.guard import is_listed, is_model_call, on_model_path, shown
 from agentreplay.plugin.parcels import pack, unpack
 

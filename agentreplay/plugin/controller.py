@@ -12,13 +12,12 @@ from msgspec import Struct
 from agentreplay.app import gate
 from agentreplay.app.secrets import Secrets
 from agentreplay.app.settings import percentage
-from agentreplay.capture import credentials
-from agentreplay.capture.switchboard import monotonic
-from agentreplay.cassette import snapshots
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE, NOTHING_CHECKED
 from agentreplay.core.text import count
 from agentreplay.core.verdict import Finding, Verdict
+from agentreplay.intercept import credentials
+from agentreplay.intercept.switchboard import monotonic
 from agentreplay.plugin.census import Census
 from agentreplay.plugin.failures import tell_pytest
 from agentreplay.plugin.junit import JUnit
@@ -28,6 +27,7 @@ from agentreplay.plugin.parcels import pack, unpack
 from agentreplay.plugin.project import Project
 from agentreplay.plugin.results import Result, final_results
 from agentreplay.report import terminal
+from agentreplay.storage import snapshots
 
 
 class _LastWord(Struct):

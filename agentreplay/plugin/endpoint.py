@@ -13,10 +13,10 @@ import httpx2
 from waitress import create_server, wasyncore
 
 from agentreplay.app.settings import Settings
-from agentreplay.capture import replaying
-from agentreplay.capture.switchboard import Blocked, Outgoing, Tap
+from agentreplay.http.exchange import Exchange, Response
+from agentreplay.intercept import replaying
+from agentreplay.intercept.switchboard import Blocked, Outgoing, Tap
 from agentreplay.plugin.traffic import Recording, Traffic
-from agentreplay.wire.exchange import Exchange, Response
 
 # Calls are recorded under this name, so that a cassette holds neither a port nor the upstream, and replays with any.
 _ORIGIN = "http://base-url.invalid"

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Literal
 
 from agentreplay.app.settings import ForkSetting, known_rule
-from agentreplay.capture import frames
 from agentreplay.core.call import Allowance, Fork
 from agentreplay.core.rules import RULES, gates, unchecked
 from agentreplay.core.rules.layering import LAYER_CHANGED
 from agentreplay.core.verdict import Run
+from agentreplay.intercept import frames
 from agentreplay.plugin.declarations import Declaration
 from agentreplay.plugin.run import TestRun
 

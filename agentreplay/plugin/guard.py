@@ -11,17 +11,17 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from agentreplay import providers
-from agentreplay.capture import frames
-from agentreplay.capture.credentials import PLACEHOLDER
-from agentreplay.capture.sockets import Sockets
-from agentreplay.capture.switchboard import Blocked, Outgoing, Tap, address, decompressed
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules.rule import Rule
 from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE, UNCHECKED_REQUEST, UNREADABLE_REQUEST
 from agentreplay.core.verdict import Finding
+from agentreplay.http.body import Pieces
+from agentreplay.http.exchange import REQUEST_HEADERS, Exchange, Request, allowed
+from agentreplay.intercept import frames
+from agentreplay.intercept.credentials import PLACEHOLDER
+from agentreplay.intercept.sockets import Sockets
+from agentreplay.intercept.switchboard import Blocked, Outgoing, Tap, address, decompressed
 from agentreplay.plugin.project import Project
-from agentreplay.wire.body import Pieces
-from agentreplay.wire.exchange import REQUEST_HEADERS, Exchange, Request, allowed
 
 _MODEL_SOCKET = re.compile(r"(?P<checked>/responses)/?$|/(?:v1|openai)/realtime/?$|BidiGenerateContent")
 

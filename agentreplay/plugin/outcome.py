@@ -6,7 +6,6 @@ import msgspec
 import pytest
 from msgspec import Struct
 
-from agentreplay.cassette import snapshots
 from agentreplay.core.errors import InputError
 from agentreplay.core.judge import Levels, relevel
 from agentreplay.core.rules.gates import HIT_RATE_LOW, against_baseline, points_moved
@@ -16,6 +15,7 @@ from agentreplay.core.snapshot import Layout, Snapshot, as_sent_today, without_s
 from agentreplay.core.text import Hide
 from agentreplay.core.verdict import Run
 from agentreplay.plugin.project import Project
+from agentreplay.storage import snapshots
 
 _CHURN = 1  # points that the hit rate may move without its baseline being rewritten
 

@@ -18,7 +18,6 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from agentreplay.capture import travel
 from agentreplay.core.divergence import Change
 from agentreplay.core.judge import relevel
 from agentreplay.core.rules import unstable
@@ -28,6 +27,7 @@ from agentreplay.core.snapshot import Difference, first_difference
 from agentreplay.core.text import visible
 from agentreplay.core.verdict import Finding
 from agentreplay.core.volatile import Volatility
+from agentreplay.intercept import travel
 from agentreplay.plugin import PROBE_VARIABLE
 from agentreplay.plugin.outcome import Outcome
 from agentreplay.plugin.parcels import unpack

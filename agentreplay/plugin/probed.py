@@ -10,11 +10,11 @@ import msgspec
 import pytest
 from msgspec import Struct
 
-from agentreplay.capture import travel
-from agentreplay.capture.clock import Clock
 from agentreplay.core.rules.unstable import TIMESTAMP_LEAK
 from agentreplay.core.snapshot import Layout
 from agentreplay.core.verdict import Finding
+from agentreplay.intercept import travel
+from agentreplay.intercept.clock import Clock
 from agentreplay.plugin.parcels import pack
 from agentreplay.plugin.results import Tag
 from agentreplay.plugin.run import ProbeClock

@@ -8,13 +8,13 @@ import pytest
 from msgspec import Struct, structs
 
 from agentreplay.app.settings import Marker
-from agentreplay.capture import credentials
-from agentreplay.capture.clock import Clock, Shift
-from agentreplay.capture.sockets import Sockets
-from agentreplay.capture.threads import Owner
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules import RULES, unchecked
 from agentreplay.core.snapshot import without_secrets
+from agentreplay.intercept import credentials
+from agentreplay.intercept.clock import Clock, Shift
+from agentreplay.intercept.sockets import Sockets
+from agentreplay.intercept.threads import Owner
 from agentreplay.plugin import wants_replay
 from agentreplay.plugin.assessment import Assessment
 from agentreplay.plugin.cassette_file import CassetteFile

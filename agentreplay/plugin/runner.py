@@ -11,16 +11,16 @@ from typing import Any
 
 import pytest
 
-from agentreplay.capture import credentials, signin
-from agentreplay.capture.clients import CLIENTS
-from agentreplay.capture.patches import Patches
-from agentreplay.capture.sockets import Sockets
-from agentreplay.capture.switchboard import Blocked, Switchboard
-from agentreplay.capture.threads import Threads
 from agentreplay.core.errors import InputError
 from agentreplay.core.judge import relevel
 from agentreplay.core.rules.unchecked import CASSETTE_MISSING, UNREADABLE_REQUEST
 from agentreplay.core.verdict import Finding
+from agentreplay.intercept import credentials, signin
+from agentreplay.intercept.clients import CLIENTS
+from agentreplay.intercept.patches import Patches
+from agentreplay.intercept.sockets import Sockets
+from agentreplay.intercept.switchboard import Blocked, Switchboard
+from agentreplay.intercept.threads import Threads
 from agentreplay.plugin import wants_replay
 from agentreplay.plugin.cassette_file import CassetteFile
 from agentreplay.plugin.children import IN_A_CHILD, WAY_OUT, Children

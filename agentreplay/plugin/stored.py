@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from agentreplay.cassette import files
 from agentreplay.plugin.locations import SNAPSHOT_EXTENSION, SNAPSHOT_FOLDER, Store
+from agentreplay.storage import files
 
 _HEADER = re.compile(
     r'\s*(?:\{\s*"agentreplay": \d+,\s*"test": "|agentreplay snapshot, format \d+\s+test: )(.+?)::(?:\w+::)*(\w*)'

@@ -15,20 +15,20 @@ from agentreplay import providers
 from agentreplay.app.analysis import Interpreter
 from agentreplay.app.playback import Playback, Take, misfit
 from agentreplay.app.secrets import Secrets
-from agentreplay.capture import credentials, frames, signin, travel
-from agentreplay.capture.clock import Clock
-from agentreplay.capture.sockets import Sockets, is_loopback
-from agentreplay.capture.switchboard import Blocked, Outgoing, Tap, address, milliseconds
-from agentreplay.cassette.format import Cassette
 from agentreplay.core.errors import InputError
 from agentreplay.core.prompt import Prompt
 from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE
 from agentreplay.core.verdict import Mode
+from agentreplay.http.body import Pieces
+from agentreplay.http.exchange import Exchange, Request
+from agentreplay.intercept import credentials, frames, signin, travel
+from agentreplay.intercept.clock import Clock
+from agentreplay.intercept.sockets import Sockets, is_loopback
+from agentreplay.intercept.switchboard import Blocked, Outgoing, Tap, address, milliseconds
 from agentreplay.plugin.declarations import Declaration, Declarations
 from agentreplay.plugin.guard import Guard, as_request, is_model_call, on_model_path, shown
 from agentreplay.plugin.project import Project
-from agentreplay.wire.body import Pieces
-from agentreplay.wire.exchange import Exchange, Request
+from agentreplay.storage.cassettes import Cassette
 
 _PLACEHOLDER = re.compile(rb"(?:<|&lt;)secret-\d")
 

@@ -8,14 +8,14 @@ from collections.abc import Container
 from msgspec import structs
 
 from agentreplay.core.prompt import Prefix
+from agentreplay.http.body import HISTORY_FIELDS, Body
+from agentreplay.http.exchange import Exchange, Request
 from agentreplay.providers.anthropic import AnthropicReader
 from agentreplay.providers.converse import ConverseReader
 from agentreplay.providers.models import Overrides
 from agentreplay.providers.openai_chat import ChatReader
 from agentreplay.providers.openai_responses import ResponsesReader
 from agentreplay.providers.reader import Reader
-from agentreplay.wire.body import HISTORY_FIELDS, Body
-from agentreplay.wire.exchange import Exchange, Request
 
 READERS: tuple[type[Reader], ...] = (ConverseReader, ChatReader, ResponsesReader, AnthropicReader)
 """The first that recognises a request reads it. A bare body that could be anyone's is Anthropic's."""

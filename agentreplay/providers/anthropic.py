@@ -11,13 +11,13 @@ from msgspec import Struct
 
 from agentreplay.core.call import Reply
 from agentreplay.core.prompt import Model, Prefix, Problem, Prompt, Purpose, Tier
+from agentreplay.http import jsontext
+from agentreplay.http.body import Body
+from agentreplay.http.exchange import Request, Response
 from agentreplay.providers import anthropic_blocks as blocks
 from agentreplay.providers import policies, tokens
 from agentreplay.providers.models import Overrides
 from agentreplay.providers.reader import Chain, Head, Part, Reader, Threads, event_data, objects, params, split_usage
-from agentreplay.wire import jsontext
-from agentreplay.wire.body import Body
-from agentreplay.wire.exchange import Request, Response
 
 _MODEL_IN_PATH = re.compile(r"/models?/(.+?)(?:/invoke(?:-with-response-stream)?|:(?:streamR|r)awPredict)$")
 _FORMAT_TOKENS = 145  # hidden instructions that come with an output schema

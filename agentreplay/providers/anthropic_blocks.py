@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from agentreplay.core.prompt import NOTHING, Block, Kind, Tier
+from agentreplay.http import jsontext
 from agentreplay.providers import tokens
 from agentreplay.providers.reader import Chain, Part, digest, envelope, json_block, objects, text_block
-from agentreplay.wire import jsontext
 
 IMAGES, CITATIONS, UNMARKABLE, REFERENCE = "images", "citations", "unmarkable:", "reference:"
 TURN_SCOPED = "turn-scoped"

@@ -10,14 +10,14 @@ from typing import Any
 
 from agentreplay.core.call import Reply
 from agentreplay.core.prompt import NOTHING, Model, Prompt, Tier
+from agentreplay.http import jsontext
+from agentreplay.http.body import Body
+from agentreplay.http.exchange import Request, Response
+from agentreplay.http.streams import Event
 from agentreplay.providers import anthropic_blocks as blocks
 from agentreplay.providers import policies
 from agentreplay.providers.models import UNKNOWN_OTHER
 from agentreplay.providers.reader import Head, Part, Reader, Threads, objects, params, split_usage
-from agentreplay.wire import jsontext
-from agentreplay.wire.body import Body
-from agentreplay.wire.exchange import Request, Response
-from agentreplay.wire.streams import Event
 
 _MODEL_IN_PATH = re.compile(r"/model/(.+)/converse(?:-stream)?/?$")
 _PLAIN_DOCUMENTS = ("txt", "md", "csv", "html")

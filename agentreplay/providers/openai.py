@@ -11,13 +11,13 @@ from msgspec import Struct, structs
 
 from agentreplay.core.call import Usage
 from agentreplay.core.prompt import NOTHING, Model, Prompt, Purpose, Tier
+from agentreplay.http import jsontext
+from agentreplay.http.body import Body
 from agentreplay.providers import openai_blocks as blocks
 from agentreplay.providers import policies, tokens
 from agentreplay.providers.anthropic_blocks import marker_ttl
 from agentreplay.providers.models import UNKNOWN_OTHER
 from agentreplay.providers.reader import Chain, Head, Marks, Part, Reader, objects, params, text_block, token_count
-from agentreplay.wire import jsontext
-from agentreplay.wire.body import Body
 
 # Seconds. For the earlier models these are the longest that an entry may live, as the hit rate is an upper bound.
 _LIFETIMES = {"30m": 1800, "12h": 43_200, "in_memory": 3600, "in-memory": 3600, "24h": 86_400}

@@ -7,11 +7,11 @@ from typing import Any
 
 from agentreplay.core.call import Reply
 from agentreplay.core.prompt import Prompt
+from agentreplay.http.body import Body
+from agentreplay.http.exchange import Request, Response
 from agentreplay.providers import openai
 from agentreplay.providers.models import find_model
 from agentreplay.providers.reader import Threads, event_data, objects
-from agentreplay.wire.body import Body
-from agentreplay.wire.exchange import Request, Response
 
 _DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
 _OWN_FIELDS = ("max_completion_tokens", "response_format", "stream_options", "reasoning_effort", "prompt_cache_key")

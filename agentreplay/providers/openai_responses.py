@@ -6,10 +6,10 @@ from typing import Any
 
 from agentreplay.core.call import Reply
 from agentreplay.core.prompt import Model, Prompt
+from agentreplay.http.body import Body
+from agentreplay.http.exchange import Request, Response
 from agentreplay.providers import openai
 from agentreplay.providers.reader import Threads, event_data, objects
-from agentreplay.wire.body import Body
-from agentreplay.wire.exchange import Request, Response
 
 _RUN_BY_SERVER = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp_call", "compaction")
 

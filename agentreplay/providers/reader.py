@@ -11,11 +11,11 @@ from msgspec import Struct
 
 from agentreplay.core.call import Reply, Usage
 from agentreplay.core.prompt import NOTHING, Block, Breakpoint, Kind, Model, Prefix, Problem, Prompt, Tier
+from agentreplay.http import jsontext
+from agentreplay.http.body import Body
+from agentreplay.http.exchange import Request, Response
 from agentreplay.providers import tokens
 from agentreplay.providers.models import UNKNOWN_CLAUDE, Overrides, find_model
-from agentreplay.wire import jsontext
-from agentreplay.wire.body import Body
-from agentreplay.wire.exchange import Request, Response
 
 _TRAILER = 3  # tokens that open the answer
 

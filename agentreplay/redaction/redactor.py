@@ -13,13 +13,13 @@ from typing import Any
 from msgspec import structs
 
 from agentreplay.core.text import PLACEHOLDER
+from agentreplay.http import jsontext
+from agentreplay.http.body import Body
+from agentreplay.http.exchange import Exchange, Response
 from agentreplay.redaction import decoding, deltas, looks, values
 from agentreplay.redaction.known import Known
 from agentreplay.redaction.names import Kind, kind_of
 from agentreplay.redaction.spans import Span, merged, overlapped, regex, replace
-from agentreplay.wire import jsontext
-from agentreplay.wire.body import Body
-from agentreplay.wire.exchange import Exchange, Response
 
 _ACCOUNT_HEADER = r"(?i)organi[sz]ation|workspace|project"
 

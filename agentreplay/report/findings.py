@@ -4,11 +4,11 @@ Nothing is wrapped, so that a command or a line of code in a finding can be past
 """
 
 from agentreplay.core.verdict import Finding, Run
-from agentreplay.report import inert, picture, wording
+from agentreplay.report import escaping, picture, wording
 
 
 def title(finding: Finding) -> str:
-    return inert.line(f"{finding.severity}[{finding.rule}]: {wording.headline(finding)}")
+    return escaping.line(f"{finding.severity}[{finding.rule}]: {wording.headline(finding)}")
 
 
 def describe(finding: Finding, *, gutter: str = "   |  ") -> str:
@@ -21,7 +21,7 @@ def describe(finding: Finding, *, gutter: str = "   |  ") -> str:
         first, *rest = text.split("\n")
         lead = f"   = {label}: " if label else "   = "
         lines += [lead + first, *(part and " " * len(lead) + part for part in rest)]
-    return "\n".join(map(inert.line, lines))
+    return "\n".join(map(escaping.line, lines))
 
 
 def failure(run: Run) -> str:

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 
 from agentreplay.core.verdict import Verdict
-from agentreplay.report import findings, inert, overview
+from agentreplay.report import escaping, findings, overview
 from agentreplay.report.overview import Cause
 
 _PER_LEVEL = 10  # GitHub shows no more of a step's errors, or of its warnings
@@ -21,8 +21,8 @@ def annotations(verdict: Verdict, folder: str = ".") -> list[str]:
 def _command(cause: Cause, folder: str) -> str:
     finding = cause.finding
     properties = {**_position(cause, folder), "title": f"agentreplay: {finding.rule}"}
-    listed = ",".join(f"{key}={_escape(inert.line(value), '%:,')}" for key, value in properties.items())
-    message = f"{findings.describe(finding)}\n{inert.line(f'in {cause.reach}')}"
+    listed = ",".join(f"{key}={_escape(escaping.line(value), '%:,')}" for key, value in properties.items())
+    message = f"{findings.describe(finding)}\n{escaping.line(f'in {cause.reach}')}"
     return f"::{finding.severity} {listed}::" + _escape(message[:_MESSAGE], "%\n")
 
 

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from agentreplay.core.errors import InputError
 from agentreplay.core.verdict import Finding, Run, Verdict
-from agentreplay.wire import jsontext
+from agentreplay.http import jsontext
 
 FORMAT = 1
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from agentreplay.core.text import count
 from agentreplay.core.verdict import Verdict
-from agentreplay.report import findings, inert, overview, wording
+from agentreplay.report import escaping, findings, overview, wording
 from agentreplay.report.overview import Cause, Row
 
 # Bytes for each part that can grow. With the fixed text they stay under the 65,536 characters of a comment.
@@ -98,14 +98,14 @@ def _plain(text: str) -> str:
 
 
 def _code(text: str) -> str:
-    shown = wording.shorten(inert.line(text), _NAME)
+    shown = wording.shorten(escaping.line(text), _NAME)
     fence = _fence(shown, 1)
     return f"{fence} {shown} {fence}" if len(fence) > 1 or not shown else f"`{shown}`"
 
 
 def _block(text: str, language: str, budget: int) -> str:
     """A long one loses its middle, since a finding ends with its cost and its fix."""
-    lines = [wording.shorten(line, _LINE) for line in inert.lines(text)]
+    lines = [wording.shorten(line, _LINE) for line in escaping.lines(text)]
     head = _within(budget // 2, lines[:_LINES])
     tail = _within(budget // 2, reversed(lines[len(head) :][-_LINES // 2 :]))[::-1]
     hidden = len(lines) - len(head) - len(tail)

@@ -2,7 +2,7 @@
 
 from agentreplay.core.text import count
 from agentreplay.core.verdict import RequestResult, Run
-from agentreplay.report import inert, wording
+from agentreplay.report import escaping, wording
 
 _LABEL = 24
 
@@ -41,7 +41,7 @@ def _by_interest(run: Run) -> list[int]:
 
 def _label(request: RequestResult) -> str:
     role = f" ({request.role})" if request.role in ("retry", "prewarm", "failed") else ""
-    return wording.shorten(inert.line(request.conversation + role), _LABEL)
+    return wording.shorten(escaping.line(request.conversation + role), _LABEL)
 
 
 def _bar(request: RequestResult, scale: float) -> str:

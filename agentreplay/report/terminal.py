@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from agentreplay.core.text import count
 from agentreplay.core.verdict import Run, Verdict
-from agentreplay.report import findings, inert, overview, picture, wording
+from agentreplay.report import escaping, findings, overview, picture, wording
 from agentreplay.report.overview import Cause, Row
 
 # How many are shown without -v.
@@ -35,7 +35,7 @@ def summary(verdict: Verdict, *, width: int, verbosity: int, color: bool, detail
     if ranked and verbosity >= 0:
         blocks.append(_table(ranked, suite, width, verbosity) + overview.footnotes(verdict, suite))
     blocks.append([*_notices(verdict.notices, verbosity), _closing(verdict, suite)])
-    text = "\n\n".join("\n".join(map(inert.line, block)) for block in blocks if block)
+    text = "\n\n".join("\n".join(map(escaping.line, block)) for block in blocks if block)
     return _paint(text) if color else text
 
 
@@ -99,7 +99,7 @@ def _table(ranked: Sequence[tuple[Run, Row]], suite: Row, width: int, verbosity:
 def _align(entries: Sequence[tuple[str, list[str]]], width: int) -> list[str]:
     """Names give way to figures when the terminal is narrow. The first five characters, a status, are kept."""
     sizes = [max(map(len, column)) + 2 for column in zip(*(cells for _, cells in entries if cells), strict=True)]
-    names = [inert.line(name) for name, _ in entries]
+    names = [escaping.line(name) for name, _ in entries]
     room = min(max(map(len, names)), max(width - sum(sizes), 16))
     return [
         (f"{name[:5]}{wording.shorten(name[5:], room - 5)}".ljust(room) + "".join(map(str.rjust, cells, sizes)))

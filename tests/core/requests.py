@@ -5,8 +5,8 @@ import copy
 from agentreplay.app.analysis import Analysis
 from agentreplay.app.settings import Settings
 from agentreplay.core.call import Fork
-from agentreplay.wire.body import Pieces
-from agentreplay.wire.exchange import Exchange, Request, Response
+from agentreplay.http.body import Pieces
+from agentreplay.http.exchange import Exchange, Request, Response
 
 MARK = {"cache_control": {"type": "ephemeral"}}
 HOUR = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}

@@ -3,7 +3,7 @@
 import json
 from urllib.parse import urlsplit
 
-from agentreplay.wire import streams
+from agentreplay.http import streams
 from tests.standin import Handler, StandIn, events, tag
 
 SECRETS = {"key": "ASIAFETCHEDKEY123456", "secret": "fetched/5ecret+key", "token": "fetched-t0ken-value"}

@@ -7,8 +7,8 @@ import json
 
 import yaml
 
-from agentreplay.cassette import importers
-from agentreplay.wire.body import Pieces
+from agentreplay import importers
+from agentreplay.http.body import Pieces
 
 URL = "https://api.anthropic.com/v1/messages"
 BODY = {"model": "claude-sonnet-4-6", "messages": [{"role": "user", "content": "Grüße"}], "max_tokens": 9}

@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
-from agentreplay.cassette.importers import NotARecording, logs, source
 from agentreplay.core.errors import InputError
+from agentreplay.importers import NotARecording, logs, source
 from tests.importers.samples import FORMATS, log, read, vcrpy, vcrpy_answering
 
 MB = source.MB

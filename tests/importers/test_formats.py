@@ -10,11 +10,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentreplay.cassette.format import Cassette, dumps
-from agentreplay.cassette.importers import yamltext
 from agentreplay.core.errors import InputError
+from agentreplay.http import streams
+from agentreplay.importers import yamltext
 from agentreplay.redaction import Redactor
-from agentreplay.wire import streams
+from agentreplay.storage.cassettes import Cassette, dumps
 from tests.importers.samples import BODY, EPOCH, FORMATS, REPLY, URL, entry, har, log, read, vcrpy, vcrpy_answering
 
 SAVED = {

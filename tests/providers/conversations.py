@@ -4,8 +4,8 @@ import json
 
 from agentreplay.app.analysis import check_exchanges
 from agentreplay.app.settings import Settings
-from agentreplay.wire.body import Pieces
-from agentreplay.wire.exchange import Exchange, Request, Response
+from agentreplay.http.body import Pieces
+from agentreplay.http.exchange import Exchange, Request, Response
 
 RULES = "Read the file before you edit it and keep each change small. " * 250
 CLAUDE = "claude-sonnet-4-6"

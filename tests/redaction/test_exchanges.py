@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 import pytest
 
 from agentreplay.core.call import Allowance, Fork
+from agentreplay.http.body import Pieces
+from agentreplay.http.exchange import Exchange, Request, Response
 from agentreplay.redaction import Redactor
-from agentreplay.wire.body import Pieces
-from agentreplay.wire.exchange import Exchange, Request, Response
 
 HEX = "a1b2c3d4" * 3
 

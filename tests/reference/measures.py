@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from agentreplay import providers
+from agentreplay import importers, providers
 from agentreplay.app.analysis import Analysis, Interpreter
 from agentreplay.app.settings import Settings
-from agentreplay.cassette import importers
 from agentreplay.core.call import Usage
 from agentreplay.core.verdict import RequestResult
-from agentreplay.wire.body import Pieces
-from agentreplay.wire.exchange import Request
+from agentreplay.http.body import Pieces
+from agentreplay.http.exchange import Request
 
 FOLDER = os.environ.get("AGENTREPLAY_REFERENCE", "")
 CASES, RECORDINGS = Path(FOLDER, "cases"), Path(FOLDER, "recordings")

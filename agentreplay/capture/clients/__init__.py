@@ -1,5 +1,0 @@
-"""The HTTP clients that are hooked. Each of these modules has an `install(board, patches)`."""
-
-from agentreplay.capture.clients import aiohttp, http_client, httpx, requests, urllib3
-
-CLIENTS = (aiohttp, http_client, httpx, requests, urllib3)

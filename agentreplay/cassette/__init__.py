@@ -1,1 +1,0 @@
-"""Our cassette format, and readers for the recordings that people already have."""

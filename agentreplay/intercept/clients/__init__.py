@@ -1,0 +1,5 @@
+"""The HTTP clients that are hooked. Each of these modules has an `install(board, patches)`."""
+
+from agentreplay.intercept.clients import aiohttp, http_client, httpx, requests, urllib3
+
+CLIENTS = (aiohttp, http_client, httpx, requests, urllib3)

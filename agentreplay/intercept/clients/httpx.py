@@ -1,0 +1,169 @@
+"""httpx and httpx2, and the transports for them that reach the network by other means."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import cache, partial
+from types import ModuleType
+from typing import Any
+
+from agentreplay.http.exchange import Exchange
+from agentreplay.intercept import replaying
+from agentreplay.intercept.patches import Patches
+from agentreplay.intercept.switchboard import Listener, Outgoing, Switchboard, Tap
+
+_TRANSPORTS = {
+    "httpx": ("HTTPTransport", "AsyncHTTPTransport"),
+    "httpx2": ("HTTPTransport", "AsyncHTTPTransport"),
+    "httpx_curl_cffi": ("CurlTransport", "AsyncCurlTransport"),
+    "pyreqwest.compatibility.httpx": ("SyncHttpxTransport", "HttpxTransport"),
+}
+
+
+def install(board: Switchboard, patches: Patches) -> None:
+    def hook_clients(httpx: ModuleType) -> None:
+        patches.wrap(httpx.Client, "_send_single_request", partial(_watching, board))
+        patches.wrap(httpx.AsyncClient, "_send_single_request", partial(_watching_async, board))
+
+    def hook_transports(module: ModuleType) -> None:
+        for transport in filter(None, (getattr(module, name, None) for name in _TRANSPORTS[module.__name__])):
+            if hasattr(transport, "handle_request"):
+                patches.wrap(transport, "handle_request", partial(_routing, board))
+            else:
+                patches.wrap(transport, "handle_async_request", partial(_routing_async, board))
+
+    for name in ("httpx", "httpx2"):
+        patches.when_imported(name, hook_clients)
+    for name in _TRANSPORTS:
+        patches.when_imported(name, hook_transports)
+
+
+def _watching(board: Switchboard, send: Callable[..., Any]) -> Callable[..., Any]:
+    def watched(client: Any, request: Any) -> Any:
+        return board.watching(partial(send, client, request), partial(_outgoing, request), partial(_tapped, request))
+
+    return watched
+
+
+def _watching_async(board: Switchboard, send: Callable[..., Any]) -> Callable[..., Any]:
+    async def watched(client: Any, request: Any) -> Any:
+        describe, follow = partial(_outgoing, request), partial(_tapped, request)
+        return await board.watching_async(partial(send, client, request), describe, follow)
+
+    return watched
+
+
+def _routing(board: Switchboard, handle: Callable[..., Any]) -> Callable[..., Any]:
+    def routed(transport: Any, request: Any) -> Any:
+        if not (listener := board.active) or _mocked_below(transport, "handle_request"):
+            return handle(transport, request)
+        if listener.needs_body(_outgoing(request)):
+            request.read()
+        decision = board.route(listener, _outgoing(request))
+        if isinstance(decision, Exchange):
+            return _replayed(decision, request, listener)
+        with board.going_ahead(decision):
+            return _tapped(request, handle(transport, request), decision)
+
+    return routed
+
+
+def _routing_async(board: Switchboard, handle: Callable[..., Any]) -> Callable[..., Any]:
+    async def routed(transport: Any, request: Any) -> Any:
+        if not (listener := board.active) or _mocked_below(transport, "handle_async_request"):
+            return await handle(transport, request)
+        if listener.needs_body(_outgoing(request)):
+            await request.aread()
+        decision = board.route(listener, _outgoing(request))
+        if isinstance(decision, Exchange):
+            if decision.response is None:
+                await replaying.await_cancellation(decision)
+            return _replayed(decision, request, listener)
+        with board.going_ahead(decision):
+            return _tapped(request, await handle(transport, request), decision)
+
+    return routed
+
+
+def _mocked_below(transport: Any, method: str) -> bool:
+    """respx replaces the connection pool's method. If it lets a model call through, the socket guard stops it."""
+    code = getattr(getattr(getattr(transport, "_pool", None), method, None), "__code__", None)
+    return code is not None and "httpcore" not in code.co_filename
+
+
+def _outgoing(request: Any) -> Outgoing:
+    return Outgoing(request.method, str(request.url), request.headers.multi_items(), getattr(request, "_content", b""))
+
+
+def _library(request: Any) -> Any:
+    return sys.modules[type(request).__module__.partition(".")[0]]
+
+
+def _tapped(request: Any, response: Any, tap: Tap | None) -> Any:
+    if tap is None:
+        return response
+    if response.is_closed:
+        tap.whole(response.status_code, response.headers.multi_items(), response.content)
+    else:
+        tap.begin(response.status_code, response.headers.multi_items())
+        response.stream = _stream_type(_library(request), _TappedStream)(response.stream, tap)
+    return response
+
+
+def _replayed(exchange: Exchange, request: Any, listener: Listener) -> Any:
+    httpx = _library(request)
+    failure = partial(replaying.failure, exchange, listener, httpx.ReadTimeout, httpx.ReadError)
+    if (recorded := exchange.response) is None:
+        raise failure()
+    stream = _stream_type(httpx, _ReplayedStream)(exchange, failure)
+    return httpx.Response(recorded.status, headers=replaying.replayed_headers(recorded), stream=stream)
+
+
+@cache
+def _stream_type(httpx: Any, behaviour: type) -> Any:
+    """Each library checks for its own base classes."""
+    return type(behaviour.__name__, (behaviour, httpx.SyncByteStream, httpx.AsyncByteStream), {})
+
+
+class _ReplayedStream:
+    def __init__(self, exchange: Exchange, failure: Callable[[], BaseException]) -> None:
+        self._exchange, self._failure = exchange, failure
+
+    def __iter__(self) -> Iterator[bytes]:
+        assert self._exchange.response
+        yield b"".join(self._exchange.response.chunks())
+        if self._exchange.ended:
+            raise self._failure()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        assert self._exchange.response
+        yield b"".join(self._exchange.response.chunks())
+        if self._exchange.ended:
+            await replaying.await_cancellation(self._exchange)
+            raise self._failure()
+
+
+class _TappedStream:
+    def __init__(self, stream: Any, tap: Tap) -> None:
+        self._stream, self._tap = stream, tap
+
+    def __iter__(self) -> Iterator[bytes]:
+        with self._tap.reading():
+            for chunk in self._stream:
+                self._tap.feed(chunk)
+                yield chunk
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        with self._tap.reading():
+            async for chunk in self._stream:
+                self._tap.feed(chunk)
+                yield chunk
+
+    def close(self) -> None:
+        self._tap.end("closed")
+        self._stream.close()
+
+    async def aclose(self) -> None:
+        self._tap.end("closed")
+        await self._stream.aclose()

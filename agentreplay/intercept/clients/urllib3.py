@@ -1,0 +1,78 @@
+"""urllib3, and so requests and botocore. A call is one `urlopen`, whatever retries urllib3 makes within it."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Callable
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from agentreplay.http.exchange import Exchange
+from agentreplay.intercept import replaying
+from agentreplay.intercept.clients import blocking
+from agentreplay.intercept.patches import Patches
+from agentreplay.intercept.switchboard import Listener, Outgoing, Switchboard
+
+
+def install(board: Switchboard, patches: Patches) -> None:
+    def hook(urllib3: ModuleType) -> None:
+        if hasattr(urllib3.HTTPResponse, "_raw_read"):  # version 1 is left to the socket guard
+            patches.wrap(urllib3.HTTPConnectionPool, "urlopen", partial(_routing, board))
+            patches.wrap_on_top(urllib3.HTTPConnectionPool, "urlopen", partial(_watching, board))
+
+    patches.when_imported("urllib3", hook)
+
+
+def _watching(board: Switchboard, urlopen: Callable[..., Any]) -> Callable[..., Any]:
+    def watched(*arguments: Any, **options: Any) -> Any:
+        describe = partial(_outgoing, *arguments, **options)
+        return board.watching(partial(urlopen, *arguments, **options), describe, blocking.tapped)
+
+    return watched
+
+
+def _routing(board: Switchboard, urlopen: Callable[..., Any]) -> Callable[..., Any]:
+    def routed(
+        pool: Any, method: str, url: str, body: Any = None, headers: Any = None, *rest: Any, **options: Any
+    ) -> Any:
+        if not (listener := board.active) or _mocked_below(pool):
+            return urlopen(pool, method, url, body, headers, *rest, **options)
+        outgoing, body = blocking.with_prompt(_outgoing(pool, method, url, body, headers), body, listener)
+        decision = board.route(listener, outgoing)
+        if isinstance(decision, Exchange):
+            return _replayed(decision, listener, pool, url, preload=options.get("preload_content", True))
+        with board.going_ahead(decision):
+            return blocking.tapped(urlopen(pool, method, url, body, headers, *rest, **options), decision)
+
+    return routed
+
+
+def _mocked_below(pool: Any) -> bool:
+    """vcrpy replaces the pool's connections. If it lets a model call through, the socket guard stops it."""
+    return any(base.__module__.startswith("vcr.") for base in getattr(pool.ConnectionCls, "__mro__", ()))
+
+
+def _outgoing(pool: Any, method: str, url: str, body: Any = None, headers: Any = None, *_: Any, **__: Any) -> Outgoing:
+    url = blocking.full_url(pool.scheme, pool.host, pool.port, url)
+    return blocking.describe(method, url, body, pool.headers if headers is None else headers)
+
+
+def _replayed(exchange: Exchange, listener: Listener, pool: Any, url: str, *, preload: bool) -> Any:
+    urllib3 = sys.modules["urllib3"]
+    if (recorded := exchange.response) is None:
+        errors = urllib3.exceptions
+        raise replaying.failure(exchange, listener, partial(errors.ReadTimeoutError, pool, url), errors.ProtocolError)
+    data = b"".join(recorded.chunks())
+    response = urllib3.HTTPResponse(
+        blocking.CutShort(data, partial(replaying.failure, exchange, listener)) if exchange.ended else io.BytesIO(data),
+        replaying.replayed_headers(recorded),
+        recorded.status,
+        reason=replaying.reason_phrase(recorded.status),
+        preload_content=preload,
+        request_url=url,
+    )
+    if exchange.ended:  # the stock method fills each piece, so it would meet the failure before the last events
+        response.stream = lambda amt=2**16, decode_content=None: iter(partial(response.read1, amt), b"")
+    return response

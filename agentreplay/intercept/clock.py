@@ -1,0 +1,143 @@
+"""A wall clock that stands still within a turn, steps between turns, and notes who reads it.
+
+Monotonic time is never touched, so timeouts and event loops run as usual.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from agentreplay.intercept import travel
+from agentreplay.intercept.frames import user_file
+from agentreplay.intercept.patches import Patches
+from agentreplay.intercept.switchboard import monotonic
+
+# A read made inside one of these is their own business, whoever called them.
+_BYSTANDERS = frozenset(
+    {"logging", "structlog", "loguru", "opentelemetry", "http", "httpx", "httpx2", "botocore", "anthropic", "openai"}
+    | {"pluggy", "_pytest", "importlib", "waitress"}
+)
+_POLLS, _POLLING_SECONDS = 3, 0.05
+
+Shift = Callable[[str | None], float]
+"""Seconds to add to a read, by the user's line that makes it."""
+
+
+class Clock:
+    def __init__(self, root: Path, library: str, shift: Shift | None = None) -> None:
+        self.instant: float | None = None
+        """Where it stands at first. With none it is the real clock, untouched until it is moved."""
+        self._root, self._library, self._shift = root, library, shift
+        self._moved = 0.0
+        self._slept = 0.0
+        self._polls: dict[object, tuple[int, float, float]] = {}
+        self._reads: dict[str, None] = {}
+        self._retrying: set[int] = set()
+        self._running: ExitStack | None = None
+        self._wanted = False
+        self.readers: dict[str, None] = {}
+        """Every line of the user's that has read it."""
+
+    def start(self) -> None:
+        self._wanted = True
+        if self._running or (self.instant is None and not self._moved):
+            return
+        self._running = ExitStack()
+        self._running.enter_context(travel.LIBRARIES[self._library](self._now))
+        if self.instant is not None:
+            self._running.enter_context(self._patching_time())
+
+    def stop(self) -> None:
+        self._wanted = False
+        if self._running:
+            self._running.close()
+            self._running = None
+
+    def move(self, seconds: float) -> None:
+        self._moved += seconds
+        self._polls.clear()
+        if self._wanted:
+            self.start()
+
+    def skip_next_sleep(self, skip: bool) -> None:
+        """After a replayed failure, this thread's next sleep is the wait before its retry."""
+        (self._retrying.add if skip else self._retrying.discard)(threading.get_ident())
+
+    def take_reads(self) -> tuple[str, ...]:
+        """The user's lines that have read it since this was last asked."""
+        reads, self._reads = self._reads, {}
+        return tuple(reads)
+
+    def offset(self, frame: FrameType | None) -> float:
+        """For a clock of the test's own: how far the probe moves the read that `frame` makes."""
+        return self._moved + self._note(frame)
+
+    def _now(self, frame: FrameType | None) -> float:
+        if self.instant is None:
+            return travel.real_time() + self._moved
+        shift = self._note(frame)
+        return self.instant + self._moved + self._slept + shift
+
+    def _note(self, frame: FrameType | None) -> float:
+        reader, line = frame, None
+        while frame and line is None:
+            if frame.f_globals.get("__name__", "").partition(".")[0] in _BYSTANDERS:
+                reader = None
+                break
+            if file := user_file(frame.f_code.co_filename, self._root):
+                line = f"{file}:{frame.f_lineno}"
+                self._reads[line] = self.readers[line] = None
+            frame = frame.f_back
+        if reader:
+            self._keep_up_with((reader.f_code, reader.f_lasti, line))
+        return self._shift(line) if self._shift else 0
+
+    def _keep_up_with(self, poller: object) -> None:
+        """A loop that waits for a deadline without sleeping must see it come, so it is shown real time passing."""
+        count, since, slept = self._polls.get(poller) or (0, monotonic(), self._slept)
+        self._polls[poller] = count + 1, since, slept
+        if count >= _POLLS and (due := slept + monotonic() - since) - self._slept >= _POLLING_SECONDS:
+            self._slept = due
+
+    @contextmanager
+    def _sleeping(self, seconds: float) -> Iterator[float]:
+        """Yields how long to really wait. Sleeps that overlap move the clock once."""
+        until, retrying = self._slept + seconds, threading.get_ident() in self._retrying
+        self.skip_next_sleep(False)
+        yield 0 if retrying else seconds
+        self._slept = max(self._slept, until)
+
+    @contextmanager
+    def _patching_time(self) -> Iterator[None]:
+        def following(sleep: Callable[[float], None]) -> Callable[[float], None]:
+            def followed(seconds: float) -> None:
+                with self._sleeping(seconds) as wait:
+                    sleep(wait)
+
+            return followed
+
+        def following_async(sleep: Callable[..., Any]) -> Callable[..., Any]:
+            async def followed(delay: float, result: Any = None) -> Any:
+                with self._sleeping(delay) as wait:
+                    return await sleep(wait, result)
+
+            return followed
+
+        patches = Patches()
+        patches.wrap(time, "sleep", following)
+        # With no argument these two ask the system for the time, past every clock library.
+        patches.wrap(time, "ctime", lambda ctime: lambda at=None: ctime(time.time() if at is None else at))
+        patches.wrap(time, "asctime", lambda asctime: lambda at=None: asctime(at or time.localtime()))
+        if asyncio := sys.modules.get("asyncio"):
+            patches.wrap(asyncio, "sleep", following_async)
+        try:
+            yield
+        finally:
+            patches.undo()

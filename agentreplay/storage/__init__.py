@@ -1,0 +1,1 @@
+"""The files that agentreplay keeps: cassettes and snapshots."""
