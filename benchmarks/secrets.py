@@ -171,6 +171,15 @@ Temporary password: §. Change it soon.
 log in with password `§`
 E   AssertionError: assert {'password': '§'} == {}
 DB_PASSWORD_PROD=§
+(Pdb) p password⏎'§'
+$ cat /run/secrets/db_password⏎§
+The password for the admin user is §
+Log in with admin / § and look around
+User.objects.create_superuser("admin", "a@example.invalid", "§")
+$db = new mysqli("localhost", "root", "§", "shop");
+twine upload -u bob -p § dist/*
+"db_password": {⏎  "sensitive": true,⏎  "value": "§"⏎}
+{"db_password": {"sensitive": true, "value": "§"}}
 """
 # These name a key or a token, which a machine generates.
 KEYS = r"""
@@ -257,6 +266,17 @@ private readonly apiKey = '§';
 Token:⏎    §
 CREATE STAGE s CREDENTIALS=(AWS_SECRET_KEY='§')
 localStorage.setItem('jwt', '§')
+>>> settings.SECRET_KEY⏎'§'
+In [4]: os.environ["API_KEY"]⏎Out[4]: '§'
+$ echo $API_TOKEN⏎§
+Your new access token is:⏎⏎  §
+Incorrect API key provided: §
+I rotated the secret, the new one is §
+let key = env::var("API_KEY").unwrap_or("§".to_string());
+crypto.createHmac('sha256', '§')
+mvn sonar:sonar -Dsonar.login=§
+wandb login §
+https://example.invalid/weather?q=Paris&appid=§
 """
 BARE = "§\nuse § from now on\nclient = Client('§')\nhttps://example.invalid/§/info"
 

@@ -5,16 +5,14 @@ import string
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agentreplay.redaction import values
+from agentreplay.redaction import nearby, values
 from agentreplay.redaction.names import STEMS, Kind, kind_of
-from agentreplay.redaction.spans import Span, regex
+from agentreplay.redaction.spans import NEXT_LINE, Span, regex, trimmed
 
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _SCHEME = r"(?: (?i:bearer|basic|token|bot|apikey)[ ] | base64: )?+"
-# It passes over a line number or a diff mark.
-_NEXT_LINE = r"[ \t]*+\r?\n(?:[\w./:-]{0,80}?\d[:→|\t-]|[ \t]*+\d++[ ]?[→|\t:]|[+-])?[ \t]*+"
 
-# A firm separator gives the name a value. A loose one only may, so it needs a value that looks like a secret.
+# What gives a name its value.
 _SEPARATOR = rf"""(?x)
     (?P<closer> ["'`]? \]? (?:\*\*)? )
     (?: (?P<firm>
@@ -22,22 +20,15 @@ _SEPARATOR = rf"""(?x)
               | [ ]++(?i:(?:as[ ])?string) | [ ]*+\{{[ a-z;]++\}} | \[\d*\]       # Go, Basic, C# and C
             ) [ ]=[ ]++ (?=\S{{0,60}}["'`])
           | [ \t]++ (?:\w{{1,20}}:)? (?i:value|content)= | </key>\s*+<string>       # XML
-          | ,? (?:[ ]"Type":[ ]"\w++",)? (?:{_NEXT_LINE}|[ ]*+)    # a list of names and values
+          | ,? (?:[ ]"Type":[ ]"\w++",)? (?:{NEXT_LINE}|[ ]*+)    # a list of names and values
             ["']?[vV]alue["']? [ ]*+[:=][ ]++
-          | [ ]*+\{{ [^{{}}]{{0,200}}? \bdefault[ ]*+=[ ]*+        # a Terraform variable
-          | :[ ]*+ [|>][+-]? {_NEXT_LINE}                          # a YAML block
+          | [ :=]*+\{{ [^{{}}]{{0,200}}? (?: \bdefault[ ]*+= | "value": ) [ ]*+     # a block that describes the name
+          | :[ ]*+ [|>][+-]? {NEXT_LINE}                          # a YAML block
           | :- (?=[^\s}}]{{1,200}}\}})                             # a default in the shell
           | [ \t]*+ (?: := | => | [?|]{{0,2}}=(?!=) | <- | :(?!:)(?:\*\*(?=[ ]))? ) [ \t]*+ (?!\(?[\r\n])
         )
       | (?P<tag> (?:[ ][^<>\n]{{0,100}})? > (?:<!\[CDATA\[)? )
-      | (?P<loose>
-            (?: \)? [ ]*+ (?: \|\| | \?\? | \?: | [=!]==? | [,({{] | (?<=[ ])or | \.unwrap_or\( ) [ ]*+
-              | [ ]*+[=,] [ ]*+\(? {_NEXT_LINE}
-            ) (?= (?:default=|[a-z])? ["'`] )
-          | : {_NEXT_LINE} (?! \S{{1,99}} (?::\s|[ ]=) )
-          | [ ]*+\|[ ]*+                                           # a table
-          | (?: [ ]for[ ] (?:[^\s:]{{1,60}}[ ]?){{1,3}}+ : | (?:[ ]for[ ]\S{{1,60}})? [ ](?:is|to|was):? ) [ ]
-        )
+      | (?P<fallback> \)? [ ]*+ (?: \|\| | \?\? | \?: | (?<=[^"'`][ ])or | [,({{] ) [ ]*+ (?=(?:default=)?["']) )
       | (?P<space> [ \t]++ )
     )
 """
@@ -53,13 +44,10 @@ _VALUE = rf"""(?x)
         )
     )
 """
-_CONTENT = rf"(?:{_NEXT_LINE}|[ ]*+)([^<>\n]*[^<>\s])(?:\]\]>|(?:{_NEXT_LINE}|[ ]*+)</)"
+# `SecretStr("…")` holds the value itself, where `settings.get("…")` holds only its name.
+_WRAPPER = r"(?i)(?:str|string|bytes?|::from)\($|default=$"
+_CONTENT = rf"(?:{NEXT_LINE}|[ ]*+)([^<>\n]*[^<>\s])(?:\]\]>|(?:{NEXT_LINE}|[ ]*+)</)"
 _PARAMETER = r"""(?:[^\s&#?"'`<>\\\x1b]|\?(?![\w.-]{1,99}=))+(?<![.,;)\]])"""
-_EXPRESSION = r"""(?x)
-    [(\[{*&!@$:<~-]{0,2} [A-Za-z_] \w* (?: (?:\??\.|::|->) [A-Za-z_$]\w* )* (?: [!?>}\])]* $ | !?[(\[<] | [,;:)\]}=|] )
-  | [(\[{] (?: [\W\d]* $ | ['*] )
-"""
-_VARIABLE_FOR_A_SECRET = r"(?:Key|Auth|Credential|Token|_key|_auth|_token|_credential)s?(?:[A-Z_][a-z]+){0,9}\W*$"
 
 
 class _Assignment(NamedTuple):
@@ -78,10 +66,12 @@ def find(text: str, lower: str) -> Iterator[Span]:
         name = head[len(before) :] + text[start:end]
         if before.lower().endswith(("api ", "access ", "secret ", "license ")) and name.lower() in ("key", "token"):
             name = f"api {name}"
+        if text.startswith(":", end) and (name == "PASS" or regex(r"arn:\S*$").search(before)):
+            continue  # a test's verdict, or a part of an address in AWS
         if before.endswith(("?", "&")) and text.startswith("=", end) and kind_of(name) is not Kind.PASSWORD:
             span = _parameter(text, end + 1, name)
-        elif kind_of(name) and (separator := regex(_SEPARATOR).match(text, end)):
-            span = (_element if separator["tag"] else _assigned)(text, before, name, separator)
+        elif kind_of(name):
+            span = _assigned(text, before, name, end) or nearby.find(text, before, name, end)
         else:
             continue
         if span:
@@ -90,7 +80,11 @@ def find(text: str, lower: str) -> Iterator[Span]:
 
 def in_field(text: str, name: str) -> Iterator[Span]:
     """For a JSON string, which is a literal from end to end."""
-    if kind_of(name) and (line := regex(rf"(?x) {_SCHEME} (.+) \n?").fullmatch(text)) and _is_secret(line[1], name):
+    if (
+        kind_of(name)
+        and (line := regex(rf"(?x) {_SCHEME} (.+) \n?").fullmatch(text))
+        and values.is_secret_under(line[1], name)
+    ):
         yield Span.of(line, 1)
 
 
@@ -106,47 +100,42 @@ def _parameter(text: str, at: int, name: str) -> Span | None:
 def _element(text: str, before: str, name: str, tag: re.Match[str]) -> Span | None:
     content = regex(_CONTENT).match(text, tag.end())
     is_start_tag = not before.endswith("/") and not regex(r"secret-\d+").fullmatch(name)
-    return Span.of(content, 1) if content and is_start_tag and _is_secret(content[1], name) else None
+    return Span.of(content, 1) if content and is_start_tag and values.is_secret_under(content[1], name) else None
 
 
-def _assigned(text: str, before: str, name: str, separator: re.Match[str]) -> Span | None:
-    if "," in (separator["loose"] or "") and not name.startswith("-") and not regex(r"[(\[]\s*\W[#/]?$").search(before):
-        return None  # `setenv("TOKEN", "…")` gives a value, but the middle of a list of names does not
-    if separator["space"] and name.lower() == "pass":
-        return None  # the verb
+def _assigned(text: str, before: str, name: str, at: int) -> Span | None:
+    if not (separator := regex(_SEPARATOR).match(text, at)):
+        return None
+    if separator["tag"]:
+        return _element(text, before, name, separator)
     if before.endswith(('? "', "? '")):
         return None  # the colon of `hidden ? "password" : "text"`
     if not (match := regex(_VALUE).match(text, separator.end())):
         return None
-    span = Span.of(match, "quoted") if match["quote"] else _trimmed(Span.of(match, "bare"))
+    span = Span.of(match, "quoted") if match["quote"] else trimmed(Span.of(match, "bare"))
     found = _Assignment(before, name, separator, span.secret, text[span.end : span.end + 40])
-    if not (values.is_cryptic(found.value) or (_is_firm(found) and not match["call"])):
+    is_lookup = match["call"] and not regex(_WRAPPER).search(match["call"])
+    if not _is_firm(found) or (is_lookup and not values.is_cryptic(found.value)):
         return None
     is_literal = not _is_between_strings(found.value) if match["quote"] else _is_bare_literal(found)
-    return span if is_literal and _is_secret(found.value, name) else None
-
-
-def _trimmed(span: Span) -> Span:
-    """Without the punctuation of the sentence or call around it."""
-    unopened = "".join(closer for opener, closer in ("()", "[]", "{}") if opener not in span.secret)
-    value = span.secret.rstrip(f".:{unopened}")
-    return Span(span.start, span.start + len(value), value)
-
-
-def _is_secret(value: str, name: str) -> bool:
-    if name.lower() in ("key", "keys") and not regex(r"(?=.*[a-z])(?=.*[A-Z])[\w+/=-]{20,}$").match(value):
-        return False  # records are keyed by hashes, UUIDs and paths
-    if name.lower().endswith("cookie") and "=" in value.rstrip("="):
-        return False  # a list of cookies is read one at a time
-    kind = kind_of(name)
-    return kind is not None and values.is_secret(value, kind, name)
+    return span if is_literal and values.is_secret_under(found.value, name) else None
 
 
 def _is_firm(found: _Assignment) -> bool:
-    """A space is enough after a flag, or in a command that sets a variable."""
-    if found.separator["space"]:
-        return found.name.startswith("--") or bool(regex(r"\b(?:ENV|setenv|set -\w+) +$").search(found.before))
-    return bool(found.separator["firm"])
+    """Whether the separator can mean nothing else here, so that even a plain word after it is the value."""
+    before, name, separator = found.before, found.name, found.separator
+    if separator["space"]:  # after a flag, or in a command that sets a variable
+        return _is_flag(found) or bool(regex(r"\b(?:ENV|define|setenv|set -\w+) +$").search(before))
+    if "," in (separator["fallback"] or ""):  # `getenv("TOKEN", "…")`, but not a list of names
+        return bool(regex(r"(?i)(?:env\w*|get\w*|set\w*|put|fetch|define|config)\(.$").search(before))
+    if regex(r"[({]").search(separator["fallback"] or ""):
+        return bool(regex(r"(?i)(?:^|\.)(?:set|with)").search(name))
+    return True
+
+
+def _is_flag(found: _Assignment) -> bool:
+    """One dash that starts a line is a diff mark."""
+    return found.name.startswith("--") or (found.name.startswith("-") and bool(regex(r"\w $").search(found.before)))
 
 
 def _is_between_strings(value: str) -> bool:
@@ -161,18 +150,7 @@ def _is_bare_literal(found: _Assignment) -> bool:
     is_sentence = ":" in separator[0] and regex(r" [A-Za-z]").match(found.after) and not values.is_cryptic(value)
     if len(value) < 4 or is_json_number or is_next_flag or is_sentence:
         return False
-    return not _could_be_code(value) or (_is_firm(found) and _is_setting(found))
-
-
-def _could_be_code(value: str) -> bool:
-    """Whether it reads as a variable, a type or a call."""
-    if values.is_scrambled(value) or not (expression := regex(_EXPRESSION).match(value)):
-        return False
-    code = expression[0]
-    if regex(_VARIABLE_FOR_A_SECRET).search(code):
-        return True
-    is_call = regex(r"[a-z]{4}\d*[(\[=]$").search(code)
-    return not values.is_generated(code) and ("." in code or bool(is_call) or not values.is_cryptic(code))
+    return not values.could_be_code(value) or _is_setting(found)
 
 
 def _is_setting(found: _Assignment) -> bool:
@@ -180,7 +158,7 @@ def _is_setting(found: _Assignment) -> bool:
     before, name, separator, value, after = found
     if not regex(r"[^\W_]\w*[!?]*").fullmatch(value):
         return False
-    if name.startswith("--"):
+    if _is_flag(found):
         is_usage = value.isupper() or regex(r"(?:option|flag|argument|parameter)s?|with|when|from").fullmatch(value)
         return not is_usage and (separator[0] == "=" or kind_of(name) is Kind.PASSWORD)
     if separator["space"]:

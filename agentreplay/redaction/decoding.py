@@ -52,6 +52,8 @@ def _strings(text: str, key: str) -> Iterator[tuple[re.Match[str], str, str]]:
         gap, at = text[at : string.start()], string.end()
         if "}" in gap:
             key = label = ""
+        elif gap.strip() == "{":  # {"db_password": {"sensitive": true, "value": "…"}}
+            label = key
         if string[2]:
             key, previous = label if label and value.lower() in ("value", "parametervalue") else value, ""
             yield string, value, ""

@@ -19,8 +19,11 @@ class Kind(Enum):
     """Anything has keys, so the value must look generated."""
 
 
-STEMS = "key|secret|token|pass|pw|cred|auth|cookie|sig|salt|pepper|assertion|organi|session|sessid|jwt|psk|pat(?![a-z])"
+STEMS = "key|secret|token|pass|pw|cred|auth|login|cookie|sig|salt|pepper|assertion|organi|sess|jwt|psk|pat(?![a-z])"
 """Every name that has a kind holds one of these in lower case."""
+
+IDENTIFYING = "ids?|name|arn|ref|url|uri|path|file|dir|type|hash|digest|sha|checksum|fingerprint|version|address|commit"
+"""Words for what points to a secret or describes it."""
 
 _QUALIFIER = (
     r"(?: (?:\d+|v|value|val|str|string|text|raw|plain|plaintext|data|bytes|base|b|hex|encoded"
@@ -33,18 +36,20 @@ _RULES = {
     r" ?tokens?$": None,
     r"\b(?:public|pub|publishable|cache|idempotency|primary|foreign|partition|sort|row|object|s 3|dedup\w*|routing"
     r"|lookup|unique|issue|project|file|item|host|site|web socket|websocket|gpg|next|start|evaluated) ?keys?$": None,
+    r"(?:by|com|sur|over|under)pass$": None,
     r"^(?:reset|forgot|change|show|hide|enter|use|has|is|requires?|needs?|ask|prompt) .*password$": Kind.PASS,
     r"(?:pass ?(?:word|phrase|code)s?|passwd|pwd"
     r"|(?:db|sql|pg|redis|mongo|mq|smtp|mail|ftp|ssh|proxy|admin|root|user|auth|store|key)"
     r" ?(?:pass|pw))$": Kind.PASSWORD,
     r"(?:pass|pw|\bpsk|secrets)$": Kind.PASS,
     r"(?:secret|\b(?:credentials?|creds)|authorization"
-    r"|(?:api|access|secret|private|signing|encryption|master|account|subscription|license|auth|shared) ?keys?"
+    r"|(?:api|access|secret|private|signing|encryption|master|account|subscription|license|auth|shared|jwt)"
+    r" ?keys?"
     r"|(?:api|access|auth|authorization|refresh|bearer|session|security|secret|private|bot) ?token)$": Kind.SECRET,
     r"(?:token|\b(?:auth|cookie|jwt))$": Kind.TOKEN,
-    r"(?:\w keys?|^key|appkey|tokens|\b(?:pat|salt|pepper|assertion|dockerconfigjson)"
+    r"(?:\w keys?|^key|appkey|tokens|\b(?:pat|login|salt|pepper|assertion|dockerconfigjson)"
     r"|access key id|organi[sz]ation (?:id|uuid)|^j?sessionid|sessid)$": Kind.KEY,
-    r"\b(?:ids?|name|arn|ref|url|uri|path|file|dir|type|hash|digest|sha|checksum|fingerprint|version|address)$": None,
+    rf"\b(?:{IDENTIFYING})$": None,
     r"\b(?:password|secret|api ?key|token)\b": Kind.KEY,
 }
 
@@ -57,5 +62,9 @@ def words(name: str) -> list[str]:
 def kind_of(name: str) -> Kind | None:
     if len(name) > 100 or not regex(STEMS).search(name.lower()):
         return None
+    if regex(r"[A-Z\d_]+_(?:PASS|PW)").fullmatch(name) and not regex(r"(?:FIRST|SECOND|LAST|TEST|RENDER)_").search(
+        name
+    ):
+        return Kind.PASSWORD  # the usual short form in the environment
     phrase = regex(_QUALIFIER).sub("", " ".join(words(name)))
     return next((kind for rule, kind in _RULES.items() if regex(rule).search(phrase)), None)

@@ -49,7 +49,7 @@ _SYNTAX: dict[tuple[str, ...], dict[str, Kind]] = {
     ("jdbc:oracle",): {r"jdbc:oracle:\w+:\w+/([^\s@]{1,200})@": Kind.PASSWORD},
     (":5432:",): {r":5432:[\w*-]+:[\w*-]+:([^\s\"'\\]+)": Kind.PASSWORD},
     ("hooks.slack", "/webhooks/"): {r"(?:hooks\.slack\.com/\w+/\w+/\w+|/api/webhooks/\d+)/([\w-]+)": Kind.KEY},
-    ("code=",): {r"[?&]code=([\w/%.~-]+=*)": Kind.KEY},
+    ("code=", "appid="): {r"[?&](?:code|appid)=([\w+/%.~-]+=*)": Kind.KEY},
     ("bearer ",): {rf"(?i)\bbearer +((?=[\w+/.~-]{{0,20}}\d|[\w+/~-]{{20}}){_CREDENTIAL})": Kind.SECRET},
     ("basic ",): {
         rf"\bBasic +({_CREDENTIAL})": Kind.KEY,
@@ -64,9 +64,10 @@ _SYNTAX: dict[tuple[str, ...], dict[str, Kind]] = {
         rf"(?: login|\bmongo[a-z]*|sqlcmd){_OPTIONS}-[pP] (?![\d:]+\s){_WORD}": Kind.PASSWORD,
         rf"sshpass +-p ?{_WORD}": Kind.PASSWORD,
     },
+    (" -p ",): {rf" (?:-[uU]|--user(?:name)?)[ =]\S{{1,99}}+ -[pP] {_WORD}": Kind.PASS},
     ("ldap",): {rf"ldap[a-z]{{3,9}}{_OPTIONS}-w {_WORD}": Kind.PASSWORD},
     ("redis-cli",): {rf"redis-cli{_OPTIONS}-a {_WORD}": Kind.PASSWORD},
-    ("vault login", "secret set"): {rf"(?:vault login|secret set{_OPTIONS}(?:-b|--body|--value)) {_WORD}": Kind.PASS},
+    ("secret set",): {rf"secret set{_OPTIONS}(?:-b|--body|--value) {_WORD}": Kind.PASS},
     ("chpasswd",): {r"""echo ["']?\w+:([^\s"']{1,200})["']? ?\| ?(?:sudo )?chpasswd""": Kind.PASSWORD},
     ("-stdin", "sudo -s"): {
         rf"echo (?:-n )?(?=.{{1,200}}?\|.{{0,99}}(?:--password-stdin|sudo -S)){_WORD} ?\|": Kind.PASSWORD
@@ -81,11 +82,17 @@ _SYNTAX: dict[tuple[str, ...], dict[str, Kind]] = {
         r"(?:(?:[aA]uth(?: ?= ?)?|\.login|(?:Network|Password)Credentials?)\(|getConnection\([^,\n]{1,200}, ?)"
         rf"""["'][^"'\s]+["'], ?{_LITERAL}\)""": Kind.PASSWORD
     },
+    # A call that signs in or signs data takes its secret after another string, such as a user or an algorithm.
+    ("auth", "login(", "credential", "connect", "user(", "mysqli(", "pdo(", "hmac("): {
+        r"(?:[aA]uth(?:enticate)?|[lL]ogin|Credentials?|[cC]onnect(?:ion)?|[uU]ser(?=\([^@\n]{1,99}@)|mysqli|PDO|Hmac)"
+        rf"""\((?:[^(),\n]{{1,200}}+, ?){{0,2}}["'][^"'\s]++["'], ?(?=["'][^"']{{8}}){_LITERAL}""": Kind.PASS
+    },
+    (" / ",): {r"(?i)\b(?:log ?in|sign in|credentials|creds)\b.{1,60}?\w`? / `?([^\s`]*[^\s`.,)])": Kind.PASS},
     ("bearer", "credential", "fernet("): {
         rf"""(?:Bearer ?["'] ?[+,.] ?|(?:Credentials?|Fernet)\((?:["'][^"'\s]*["'], ?)?b?){_LITERAL}""": Kind.KEY
     },
     ("jwt.",): {rf"jwt\.(?:sign|verify|encode|decode)\((?:\{{[^{{}}]{{0,200}}\}}|\w+), ?{_LITERAL}": Kind.SECRET},
-    ("kind: secret",): {r"\w: +((?=[a-z\d]*[A-Z])(?:[A-Za-z\d+/=]{4}){2,})(?![^\r\n])": Kind.PASS},
+    ("kind: secret",): {r"\w: +((?=[a-z\d+/]*[A-Z])(?:[A-Za-z\d+/=]{4}){2,})(?![^\r\n])": Kind.PASS},
 }
 
 

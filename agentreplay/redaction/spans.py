@@ -10,6 +10,12 @@ from typing import NamedTuple
 regex: Callable[[str], re.Pattern[str]] = cache(re.compile)
 """Compiles a pattern when it is first used, since the plugin is imported by test runs that never use it."""
 
+NEXT_LINE = (
+    r"[ \t]*+\r?\n(?:[\w./:-]{0,80}?\d[:→|\t]|(?:[\w/-]{0,80}+\.[\w./-]{1,80}?-)?\d{1,6}-"
+    r"|[ \t]*+\d++[ ]?[→|\t:]|[+-])?[ \t]*+"
+)
+"""A line break, with the line number or diff mark and the indent that follow it."""
+
 
 class Span(NamedTuple):
     start: int
@@ -26,6 +32,13 @@ def by_line(span: Span) -> Iterator[Span]:
     """Replacing each line on its own keeps the text's line numbers."""
     for line in regex(r"[^\r\n]+").finditer(span.secret):
         yield Span(span.start + line.start(), span.start + line.end(), line[0])
+
+
+def trimmed(span: Span) -> Span:
+    """Without the punctuation of the sentence or call around it."""
+    unopened = "".join(closer for opener, closer in ("()", "[]", "{}") if opener not in span.secret)
+    value = span.secret.rstrip(f".:{unopened}")
+    return Span(span.start, span.start + len(value), value)
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:

@@ -17,7 +17,7 @@ _STAND_IN = r"""(?xi)
   | [\^~v]? \d+ \. \d+ \. \d+ (?: - [\w.]+ )? $ | (?-i: [a-z_]+ \. ){2,} \w+ $  # a version, or a dotted path
   | (?: true | false | none | null | nil | undefined | yes | no | on | off | required | optional | hidden | empty
       | str | string | text | bytes | bool | boolean | int | integer | number | any | object | unknown
-      | include | omit | same-origin | bearer | basic | n/a | todo ) $
+      | include | omit | same-origin | bearer | basic | n/a | todo | change[_-]?(?:me|this) ) $
 """
 _LOCATION = r"""(?x)
     (?: [a-z][\w+.-]*:// | (?:arn|urn|env|file|vault): | ~?\.{0,2}/ | [A-Z]:\\ ) .*
@@ -25,7 +25,14 @@ _LOCATION = r"""(?x)
 """
 _IDENTIFIER = (
     r"[a-z]+\d{0,3}(?:[_.][a-z\d]+)+|[a-z]+(?:-[a-z]+\d*){2,}|[A-Z][A-Z\d]*_[A-Z\d_]+|(?i:pass(?:word)?)\d|[\W\d]+"
+    r"|[\w.+-]+@[a-z\d.-]+\.[a-z]{2,}"
 )
+_PADDED_BASE64 = r"(?=.*[a-z])(?=.*[A-Z\d]{2})[A-Za-z\d+/]{10,}==?"
+_EXPRESSION = r"""(?x)
+    [(\[{*&!@$:<~-]{0,2} [A-Za-z_] \w* (?: (?:\??\.|::|->) [A-Za-z_$]\w* )* (?: [!?>}\])]* $ | !?[(\[<] | [,;:)\]}=|] )
+  | [(\[{] (?: [\W\d]* $ | ['*] )
+"""
+_VARIABLE_FOR_A_SECRET = r"(?:Key|Auth|Credential|Token|_key|_auth|_token|_credential)s?(?:[A-Z_][a-z]+){0,9}\W*$"
 _PROSE = (
     r"(?i)\b(?:the|an?|to|of|for|is|are|was|be|not|no|or|and|in|if|with|must|your|enter|invalid|password|token|key)\b"
 )
@@ -46,6 +53,15 @@ def is_secret(value: str, kind: Kind, name: str = "") -> bool:
     return kind is Kind.PASSWORD or len(value) >= 8 or (len(value) >= 6 and _has_digit(value))
 
 
+def is_secret_under(value: str, name: str) -> bool:
+    if name.lower() in ("key", "keys") and not regex(r"(?=.*[a-z])(?=.*[A-Z])[\w+/=-]{20,}$").match(value):
+        return False  # records are keyed by hashes, UUIDs and paths
+    if name.lower().endswith("cookie") and "=" in value.rstrip("="):
+        return False  # a list of cookies is read one at a time
+    kind = kind_of(name)
+    return kind is not None and is_secret(value, kind, name)
+
+
 def is_stand_in(value: str) -> bool:
     """A template, a mask, a type or a constant."""
     return value == "agentreplay-placeholder" or bool(regex(_STAND_IN).match(value[:200]))
@@ -55,7 +71,7 @@ def is_generated(value: str) -> bool:
     """Whether most of it is neither words nor numbers."""
     if regex(r"(?i)[\da-f]{16,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}").fullmatch(value):
         return True
-    if is_scrambled(value):
+    if is_scrambled(value) or (len(value) % 4 == 0 and regex(_PADDED_BASE64).fullmatch(value)):
         return True
     chunks = regex(r"[A-Za-z\d]+").findall(value[:200])
     noise = sum(len(chunk) for chunk in chunks if not _is_readable(chunk))
@@ -77,7 +93,9 @@ def is_cryptic(value: str) -> bool:
         return True
     if regex(_IDENTIFIER).fullmatch(value):
         return False
-    return bool(regex(r"[A-Za-z]{3}\d|[A-Za-z]\d+[A-Za-z]{2}|\w[!@#$%^&*](?!\*)").search(value))
+    return bool(
+        regex(r"[A-Za-z]{3}\d|[A-Za-z]\d+[A-Za-z][A-Za-z\d]|[A-Za-z]\d\d[A-Za-z]|\w[!@#$%^&*](?!\*)").search(value)
+    )
 
 
 def is_distinctive(value: str) -> bool:
@@ -85,12 +103,25 @@ def is_distinctive(value: str) -> bool:
     return is_cryptic(value) or (len(value) >= (12 if _has_digit(value) else 20) and not value.isdigit())
 
 
+def could_be_code(value: str) -> bool:
+    """Whether it reads as a variable, a type or a call."""
+    if is_scrambled(value) or not (expression := regex(_EXPRESSION).match(value)):
+        return False
+    code = expression[0]
+    if regex(_VARIABLE_FOR_A_SECRET).search(code):
+        return True
+    is_call = regex(r"[a-z]{4}\d*[(\[=]$").search(code)
+    return not is_generated(code) and ("." in code or bool(is_call) or not is_cryptic(code))
+
+
 def _is_readable(chunk: str) -> bool:
     if len(chunk) <= 3 or chunk.isdigit():
         return True
-    parts = words(chunk)
+    parts = words(regex(r"(?i)https?").sub("Web", chunk))  # the commonest word with no vowel
+    vowels = len(regex(r"(?i)[aeiouy]").findall(chunk))
     return (
         len(chunk) / len(parts) >= 3
+        and (len(chunk) < 20 or len(chunk) / len(parts) >= 4.5 or vowels >= 0.3 * len(chunk))
         and sum(map(str.isdigit, parts)) <= 1
         and not any(regex(r"[^aeiouy\d]{6}|q[^ul]\w|^[^aeiouy\d]{5}").search(part) for part in parts)
     )
