@@ -1,1 +1,1 @@
-"""Taking hold of a test's HTTP calls, credentials and clock."""
+"""Intercepting a test's HTTP calls, credentials and clock."""

@@ -11,6 +11,8 @@ from wrapt.importer import ImportHookFinder, register_post_import_hook
 
 
 class Patches:
+    """A set of replacements that can be undone together."""
+
     def __init__(self) -> None:
         self._undo: list[Callable[[], None]] = []
         self._open = True

@@ -7,9 +7,9 @@ from http.client import responses
 from typing import Any
 
 from agentreplay.http.exchange import Exchange, Response
-from agentreplay.intercept.switchboard import Listener
+from agentreplay.intercept.router import Listener
 
-_PATIENCE = 5  # seconds that replay waits for a cancellation beyond the moment at which it was recorded
+_CANCELLATION_GRACE = 5  # seconds that replay waits for a cancellation beyond the moment at which it was recorded
 
 ErrorType = Callable[[str], BaseException]
 
@@ -48,5 +48,5 @@ async def await_cancellation(exchange: Exchange) -> None:
     if exchange.ended == "cancelled":
         import anyio
 
-        with anyio.move_on_after(exchange.latency + _PATIENCE):
+        with anyio.move_on_after(exchange.latency + _CANCELLATION_GRACE):
             await anyio.Event().wait()

@@ -1,4 +1,4 @@
-"""The last defence, against clients that are not hooked, and a way to tell a fake server here from a gateway."""
+"""Hooks on sockets. They catch the clients that are not hooked, and note which ports this process serves."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import Any
 from weakref import WeakSet
 
 from agentreplay.intercept.patches import Patches
-from agentreplay.intercept.switchboard import Switchboard
+from agentreplay.intercept.router import Router
 
 _REQUEST_LINE = re.compile(rb"(POST|GET(?=(?is:.*\nupgrade:))) (?:https?://[^/ ]+)?(/[^ ?]*)")
 
@@ -28,8 +28,10 @@ def is_loopback(host: str) -> bool:
 
 
 class Sockets:
-    def __init__(self, board: Switchboard, patches: Patches) -> None:
-        self.board = board
+    """Tells the router's listener of connections and requests that no hooked client made."""
+
+    def __init__(self, router: Router, patches: Patches) -> None:
+        self._router = router
         self._servers: WeakSet[socket.socket] = WeakSet()
         self._searched = False
         self._names: defaultdict[str, set[str]] = defaultdict(set)  # by the address that they were resolved to
@@ -51,6 +53,7 @@ class Sockets:
         return [host, *self._names.get(host, ())]
 
     def served_here(self, host: str, port: int) -> bool:
+        """Whether this process itself listens there, as a test's fake server does."""
         if not is_loopback(host):
             return False
         if port not in self.served_ports() and not self._searched:  # it may have been started before the hooks
@@ -70,7 +73,7 @@ class Sockets:
         return noted
 
     def _check(self, host: Any, port: Any) -> None:
-        if (listener := self.board.active) and port and not is_loopback(_text(host)):
+        if (listener := self._router.active) and port and not is_loopback(_text(host)):
             listener.connecting(_text(host), port)
 
     def _guarding_lookup(self, lookup: Callable[..., Any]) -> Callable[..., Any]:
@@ -115,8 +118,8 @@ class Sockets:
         return guarded
 
     def _inspect(self, data: Any, peer: Callable[[], tuple[str, int]]) -> None:
-        if (line := _REQUEST_LINE.match(memoryview(data)[:4096].tobytes())) and (listener := self.board.active):
-            listener.bypassed(line[1].decode(), *peer(), line[2].decode("latin-1"), watched=self.board.watched)
+        if (line := _REQUEST_LINE.match(memoryview(data)[:4096].tobytes())) and (listener := self._router.active):
+            listener.bypassed(line[1].decode(), *peer(), line[2].decode("latin-1"), watched=self._router.watched)
 
 
 def _text(host: str | bytes | None) -> str:

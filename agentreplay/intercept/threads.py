@@ -18,7 +18,7 @@ from agentreplay.intercept.patches import Patches
 
 
 class Owner:
-    """A test, or the whole run."""
+    """What a thread works for: a test, or the whole run."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -26,6 +26,8 @@ class Owner:
 
 
 class Threads:
+    """Tracks the owner of each thread, event loop and queue."""
+
     def __init__(self, patches: Patches) -> None:
         self.run = Owner("the run")
         """Owns the threads that no test started, and those that serve a socket. They work for any running test."""
@@ -33,15 +35,16 @@ class Threads:
         """What the thread that runs pytest works for. None while it runs a test that is left alone."""
         self._main = threading.current_thread()
         self._owners: WeakKeyDictionary[object, Owner] = WeakKeyDictionary()  # of threads, event loops and queues
-        patches.wrap(threading.Thread, "start", self._passing_on)
-        patches.wrap(queue.Queue, "put", self._passing_on)
-        patches.wrap(queue.Queue, "get", self._taking_over)
+        patches.wrap(threading.Thread, "start", self._giving_owner)
+        patches.wrap(queue.Queue, "put", self._giving_owner)
+        patches.wrap(queue.Queue, "get", self._taking_queues_owner)
         patches.wrap(socket.socket, "accept", self._serving)
         patches.when_imported(
             "asyncio", lambda asyncio: patches.wrap(asyncio.BaseEventLoop, "call_soon_threadsafe", self._waking)
         )
         patches.when_imported(
-            "concurrent.futures.thread", lambda pools: patches.wrap(pools.ThreadPoolExecutor, "submit", self._lending)
+            "concurrent.futures.thread",
+            lambda pools: patches.wrap(pools.ThreadPoolExecutor, "submit", self._submitting),
         )
 
     def owner(self) -> Owner | None:
@@ -57,14 +60,14 @@ class Threads:
         else:
             self._owners.pop(holder, None)
 
-    def _passing_on(self, method: Callable[..., Any]) -> Callable[..., Any]:
-        def passed_on(receiver: object, *arguments: Any, **options: Any) -> Any:
+    def _giving_owner(self, method: Callable[..., Any]) -> Callable[..., Any]:
+        def given(receiver: object, *arguments: Any, **options: Any) -> Any:
             self._assign(receiver, self.owner())
             return method(receiver, *arguments, **options)
 
-        return passed_on
+        return given
 
-    def _taking_over(self, get: Callable[..., Any]) -> Callable[..., Any]:
+    def _taking_queues_owner(self, get: Callable[..., Any]) -> Callable[..., Any]:
         def got(source: object, *arguments: Any, **options: Any) -> Any:
             work = get(source, *arguments, **options)
             # A LIFO queue holds resources such as connections, and not work.
@@ -91,7 +94,7 @@ class Threads:
 
         return woken
 
-    def _lending(self, submit: Callable[..., Any]) -> Callable[..., Any]:
+    def _submitting(self, submit: Callable[..., Any]) -> Callable[..., Any]:
         def submitted(pool: object, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
             owner = self.owner()
 

@@ -29,7 +29,7 @@ class Assessment:
         traffic.secrets.more_traffic()
         time = 0.0
         for sent in _in_order(traffic.sent):
-            exchange = sent.tap.settle() if sent.tap else sent.exchange
+            exchange = sent.capture.so_far() if sent.capture else sent.exchange
             if not (sent.live or sent.take):  # a mock answers at once, however slow this machine is
                 exchange.time, exchange.latency = time, 0
             time = exchange.time or 0

@@ -20,7 +20,8 @@ from msgspec import Struct
 
 from agentreplay.intercept.clients import CLIENTS
 from agentreplay.intercept.patches import Patches
-from agentreplay.intercept.switchboard import Outgoing, Switchboard, address
+from agentreplay.intercept.raw import RawRequest, address
+from agentreplay.intercept.router import Router
 from agentreplay.plugin.guard import is_listed, is_model_call, on_model_path, shown
 from agentreplay.plugin.parcels import pack, unpack
 
@@ -49,20 +50,20 @@ class ChildGuard(Struct):
     relays: set[str]
     reported: bool = False
 
-    def needs_body(self, outgoing: Outgoing) -> bool:
-        return on_model_path(outgoing)
+    def needs_body(self, raw: RawRequest) -> bool:
+        return on_model_path(raw)
 
-    def route(self, outgoing: Outgoing) -> None:
-        if is_listed(*address(outgoing.url), self.reachable):
-            self.watch(outgoing)
-        elif is_model_call(outgoing):
-            self._report(outgoing, blocked=True)
+    def route(self, raw: RawRequest) -> None:
+        if is_listed(*address(raw.url), self.reachable):
+            self.watch(raw)
+        elif is_model_call(raw):
+            self._report(raw, blocked=True)
             # An ordinary exception, because a pool hangs when any other kind kills its worker.
             raise RuntimeError(f"agentreplay blocked a model call in a child process; {WAY_OUT}")
 
-    def watch(self, outgoing: Outgoing) -> None:
-        if is_model_call(outgoing):
-            self._report(outgoing, blocked=False)
+    def watch(self, raw: RawRequest) -> None:
+        if is_model_call(raw):
+            self._report(raw, blocked=False)
 
     def connecting(self, host: str, port: int) -> None:
         pass
@@ -70,13 +71,13 @@ class ChildGuard(Struct):
     def bypassed(self, method: str, host: str, port: int, path: str, *, watched: bool) -> None:
         pass
 
-    def _report(self, outgoing: Outgoing, *, blocked: bool) -> None:
+    def _report(self, raw: RawRequest, *, blocked: bool) -> None:
         if self.reported:
             return
         self.reported = True
         draft = Path(self.folder, str(os.getpid()))
         with suppress(OSError):  # the run is over
-            draft.write_text(pack(Note(self.starter, shown(outgoing.url), blocked)))
+            draft.write_text(pack(Note(self.starter, shown(raw.url), blocked)))
             draft.rename(draft.with_suffix(".json"))
             if blocked and self.parent:
                 os.kill(self.parent, signal.SIGUSR2)
@@ -93,10 +94,10 @@ class _InSpawnedChild:
 
 
 def _guard_this_process(guard: ChildGuard) -> None:
-    board = Switchboard()
-    board.listener, board.relays = guard, guard.relays  # type: ignore[assignment]
+    router = Router()
+    router.listener, router.relays = guard, guard.relays  # type: ignore[assignment]
     for client in CLIENTS:
-        client.install(board, Patches())
+        client.install(router, Patches())
 
 
 class Children:
@@ -104,13 +105,13 @@ class Children:
 
     def __init__(
         self,
-        board: Switchboard,
+        router: Router,
         patches: Patches,
         terms: Callable[[], tuple[str, tuple[str, ...]] | None],
         on_signal: Callable[[], None],
     ) -> None:
         """`terms` gives the running test and the hosts that it may reach, or None if it may go live."""
-        self._board, self._terms, self._on_signal = board, terms, on_signal
+        self._router, self._terms, self._on_signal = router, terms, on_signal
         self._folder: str | None = None
         self._signalled: int | None = None
         self._forking: ChildGuard | None = None
@@ -132,8 +133,8 @@ class Children:
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def _guard(self) -> ChildGuard | None:
-        if isinstance(self._board.listener, ChildGuard):  # a child's child
-            return self._board.listener
+        if isinstance(self._router.listener, ChildGuard):  # a child's child
+            return self._router.listener
         if (terms := self._terms()) is None:
             return None
         self._folder = self._folder or tempfile.mkdtemp(prefix="agentreplay-")
@@ -141,14 +142,14 @@ class Children:
         if free and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGUSR2, lambda *_: self._on_signal())
             self._signalled = os.getpid()
-        return ChildGuard(self._folder, self._signalled, *terms, self._board.relays)
+        return ChildGuard(self._folder, self._signalled, *terms, self._router.relays)
 
     def _before_fork(self) -> None:
         self._forking = self._guard()
 
     def _after_fork(self) -> None:
         if self._forking:
-            self._board.listener, self._board.divert = self._forking, lambda: None  # type: ignore[assignment]
+            self._router.listener, self._router.divert = self._forking, lambda: None  # type: ignore[assignment]
 
     def _preparing(self, prepare: Callable[[str], dict[str, Any]]) -> Callable[[str], dict[str, Any]]:
         def prepared(name: str) -> dict[str, Any]:

@@ -16,8 +16,8 @@ from agentreplay.core.errors import InputError
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE, NOTHING_CHECKED
 from agentreplay.core.text import count
 from agentreplay.core.verdict import Finding, Verdict
-from agentreplay.intercept import credentials
-from agentreplay.intercept.switchboard import monotonic
+from agentreplay.intercept.clock.real import monotonic
+from agentreplay.intercept.credentials import environment
 from agentreplay.plugin.census import Census
 from agentreplay.plugin.failures import tell_pytest
 from agentreplay.plugin.junit import JUnit
@@ -52,7 +52,7 @@ class Controller:
         config.pluginmanager.register(self._census, "agentreplay-census")
         self.junit = JUnit(config)
         self._secrets = Secrets(project.settings.redact)
-        self._secrets.redactor.learn_environment(dict(os.environ) | credentials.replaced)
+        self._secrets.redactor.learn_environment(dict(os.environ) | environment.replaced)
         self._inventory: Inventory | None = None
         self._verdict = Verdict()
         self._started, self._workers = monotonic(), 0

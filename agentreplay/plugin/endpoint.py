@@ -15,7 +15,9 @@ from waitress import create_server, wasyncore
 from agentreplay.app.settings import Settings
 from agentreplay.http.exchange import Exchange, Response
 from agentreplay.intercept import replaying
-from agentreplay.intercept.switchboard import Blocked, Outgoing, Tap
+from agentreplay.intercept.capture import Capture
+from agentreplay.intercept.raw import RawRequest
+from agentreplay.intercept.router import Blocked
 from agentreplay.plugin.traffic import Recording, Traffic
 
 # Calls are recorded under this name, so that a cassette holds neither a port nor the upstream, and replays with any.
@@ -30,7 +32,7 @@ Begin = Callable[[int, Iterable[tuple[str, str]]], None]
 @contextmanager
 def serving(traffic: Traffic) -> Iterator[str]:
     """Yields the base URL."""
-    relay, board = _Relay(traffic), traffic.sockets.board
+    relay, router = _Relay(traffic), traffic.sockets._router
     channels: dict[int, Any] = {}
     server = create_server(
         relay,
@@ -49,11 +51,11 @@ def serving(traffic: Traffic) -> Iterator[str]:
 
     thread = threading.Thread(target=serve, name="agentreplay-endpoint", daemon=True)
     thread.start()
-    board.relays.add(f"{url}/")
+    router.relays.add(f"{url}/")
     try:
         yield url
     finally:
-        board.relays.remove(f"{url}/")
+        router.relays.remove(f"{url}/")
         stopped.set()
         server.pull_trigger()
         thread.join()
@@ -82,39 +84,37 @@ class _Relay:
         target = environ["REQUEST_URI"]
         if not target.startswith("/"):  # it would change the upstream's host
             return _error(begin, 400, "this endpoint is a base URL, not a proxy")
-        outgoing = Outgoing(
-            environ["REQUEST_METHOD"], _ORIGIN + target, _headers(environ), environ["wsgi.input"].read()
-        )
+        raw = RawRequest(environ["REQUEST_METHOD"], _ORIGIN + target, _headers(environ), environ["wsgi.input"].read())
         try:
-            decision = self._traffic.route(outgoing)
+            decision = self._traffic.route(raw)
         except Blocked as blocked:
             return _error(begin, 400, str(blocked))
         if isinstance(decision, Exchange):
             return _replayed(begin, decision)
         if decision and self._client:
-            return self._forwarded(begin, self._client, outgoing, decision)
+            return self._forwarded(begin, self._client, raw, decision)
         return _error(begin, 404, "calls are forwarded only while recording")
 
     def close(self) -> None:
         if self._client:
             self._client.close()
 
-    def _forwarded(self, begin: Begin, client: httpx2.Client, outgoing: Outgoing, tap: Tap) -> Iterator[bytes]:
-        url = self._upstream + outgoing.url.removeprefix(_ORIGIN)
-        headers = httpx2.Headers(outgoing.headers, encoding="latin-1")
-        request = client.build_request(outgoing.method, url, headers=headers, content=outgoing.body)
+    def _forwarded(self, begin: Begin, client: httpx2.Client, raw: RawRequest, capture: Capture) -> Iterator[bytes]:
+        url = self._upstream + raw.url.removeprefix(_ORIGIN)
+        headers = httpx2.Headers(raw.headers, encoding="latin-1")
+        request = client.build_request(raw.method, url, headers=headers, content=raw.body)
         try:
-            with self._traffic.sockets.board.going_ahead(tap):
+            with self._traffic.sockets._router.going_ahead(capture):
                 response = client.send(request, stream=True)
         except httpx2.RequestError:
-            yield from _replayed(begin, tap.settle())
+            yield from _replayed(begin, capture.so_far())
             return
-        tap.begin(response.status_code, response.headers.multi_items(), decoded=True)
-        begin(response.status_code, [pair for pair in tap.headers if pair[0] != "content-encoding"])
+        capture.begin(response.status_code, response.headers.multi_items(), decoded=True)
+        begin(response.status_code, [pair for pair in capture.headers if pair[0] != "content-encoding"])
         try:
-            with closing(response), tap.reading():
+            with closing(response), capture.reading():
                 for chunk in response.iter_bytes():
-                    tap.feed(chunk)
+                    capture.feed(chunk)
                     yield chunk
         except httpx2.RequestError as error:
             raise ConnectionResetError from error  # on which waitress hangs up, as the upstream did

@@ -18,29 +18,31 @@ from agentreplay.core.verdict import Finding
 from agentreplay.http.body import Pieces
 from agentreplay.http.exchange import REQUEST_HEADERS, Exchange, Request, allowed
 from agentreplay.intercept import frames
-from agentreplay.intercept.credentials import PLACEHOLDER
+from agentreplay.intercept.capture import Capture
+from agentreplay.intercept.credentials.libraries import PLACEHOLDER
+from agentreplay.intercept.raw import RawRequest, address, decompressed
+from agentreplay.intercept.router import Blocked, Listener
 from agentreplay.intercept.sockets import Sockets
-from agentreplay.intercept.switchboard import Blocked, Outgoing, Tap, address, decompressed
 from agentreplay.plugin.project import Project
 
 _MODEL_SOCKET = re.compile(r"(?P<checked>/responses)/?$|/(?:v1|openai)/realtime/?$|BidiGenerateContent")
 
 
-def on_model_path(outgoing: Outgoing) -> bool:
-    return outgoing.method == "POST" and bool(providers.MODEL_PATH.search(unquote(urlsplit(outgoing.url).path)))
+def on_model_path(raw: RawRequest) -> bool:
+    return raw.method == "POST" and bool(providers.MODEL_PATH.search(unquote(urlsplit(raw.url).path)))
 
 
-def is_model_call(outgoing: Outgoing) -> bool:
+def is_model_call(raw: RawRequest) -> bool:
     """The path is looked at first, so that other traffic is never parsed."""
-    return on_model_path(outgoing) and providers.calls_model(as_request(outgoing, Pieces()))
+    return on_model_path(raw) and providers.calls_model(as_request(raw, Pieces()))
 
 
-def as_request(outgoing: Outgoing, pieces: Pieces) -> Request:
-    body, data = None, decompressed(outgoing.body, outgoing.headers if on_model_path(outgoing) else ())
+def as_request(raw: RawRequest, pieces: Pieces) -> Request:
+    body, data = None, decompressed(raw.body, raw.headers if on_model_path(raw) else ())
     if data[:64].lstrip().startswith(b"{"):
         with suppress(InputError):  # past a limit, it is still a model call, and is reported as not checked
             body = pieces.cut(data)
-    return Request(outgoing.method, outgoing.url, allowed(outgoing.headers, REQUEST_HEADERS), body or outgoing.body)
+    return Request(raw.method, raw.url, allowed(raw.headers, REQUEST_HEADERS), body or raw.body)
 
 
 def is_listed(host: str, port: int, entries: Iterable[str]) -> bool:
@@ -56,7 +58,7 @@ class _Failure(pytest.fail.Exception, Blocked):  # type: ignore[misc,name-define
     """pytest keeps this as a wide fixture's result, and gives it to each test that asks for the fixture."""
 
 
-class Guard:
+class Guard(Listener):
     """Listens while no test can take a call: during collection, and in fixtures wider than a function."""
 
     reason = "it is outside a test and its function fixtures"
@@ -69,17 +71,17 @@ class Guard:
         self.unjudged: list[Finding] = reports_to.unjudged if reports_to else []
         """Model calls that went ahead, and that no run's verdict covers."""
 
-    def needs_body(self, outgoing: Outgoing) -> bool:
-        return on_model_path(outgoing)
+    def needs_body(self, raw: RawRequest) -> bool:
+        return on_model_path(raw)
 
-    def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
-        if is_model_call(outgoing) and not self.may_reach(*address(outgoing.url)):
-            message = f"a model call to {shown(outgoing.url)} was blocked: {self.reason}"
+    def route(self, raw: RawRequest) -> Exchange | Capture | None:
+        if is_model_call(raw) and not self.may_reach(*address(raw.url)):
+            message = f"a model call to {shown(raw.url)} was blocked: {self.reason}"
             raise self.block(CASSETTE_MISSING, message, help=f"{self.way_out}, or list a fake server in `watch_hosts`")
-        return self.watch(outgoing)
+        return self.watch(raw)
 
-    def watch(self, outgoing: Outgoing) -> Tap | None:
-        if is_model_call(outgoing):
+    def watch(self, raw: RawRequest) -> Capture | None:
+        if is_model_call(raw):
             self.pass_over(UNCHECKED_REQUEST, f"a model call was not checked: {self.reason}", self.way_out)
         return None
 
@@ -104,7 +106,7 @@ class Guard:
             raise self.block(
                 CASSETTE_MISSING, f"a model call to {host}:{port}{path} was blocked: {cause}", help=way_out
             )
-        if (method == "GET" or not watched) and f"http://{host}:{port}/" not in self.sockets.board.relays:
+        if (method == "GET" or not watched) and f"http://{host}:{port}/" not in self.sockets._router.relays:
             self.pass_over(rule, f"a model call to {path} was not checked: {cause}", way_out)
 
     def may_reach(self, host: str, port: int) -> bool:
@@ -145,10 +147,10 @@ class PlaceholderGuard(Guard):
     reason = "it has no cassette and no key"
     way_out = CASSETTE_MISSING.fix
 
-    def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
-        return super().route(outgoing) if any(PLACEHOLDER in value for _, value in outgoing.headers) else None
+    def route(self, raw: RawRequest) -> Exchange | Capture | None:
+        return super().route(raw) if any(PLACEHOLDER in value for _, value in raw.headers) else None
 
-    def watch(self, outgoing: Outgoing) -> Tap | None:
+    def watch(self, raw: RawRequest) -> Capture | None:
         return None
 
     def bypassed(self, method: str, host: str, port: int, path: str, *, watched: bool) -> None:

@@ -27,7 +27,7 @@ from agentreplay.core.snapshot import Difference, first_difference
 from agentreplay.core.text import visible
 from agentreplay.core.verdict import Finding
 from agentreplay.core.volatile import Volatility
-from agentreplay.intercept import travel
+from agentreplay.intercept.clock import real
 from agentreplay.plugin import PROBE_VARIABLE
 from agentreplay.plugin.outcome import Outcome
 from agentreplay.plugin.parcels import unpack
@@ -48,7 +48,7 @@ class Probe:
     def __init__(self, config: pytest.Config, seconds: float) -> None:
         self._config = config
         self._timeout = _PATIENCE + 5 * seconds
-        self._instant = travel.real_time()
+        self._instant = real.now()
         self._assertions = True
         self._trouble = ""
 

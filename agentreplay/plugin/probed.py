@@ -13,8 +13,8 @@ from msgspec import Struct
 from agentreplay.core.rules.unstable import TIMESTAMP_LEAK
 from agentreplay.core.snapshot import Layout
 from agentreplay.core.verdict import Finding
-from agentreplay.intercept import travel
-from agentreplay.intercept.clock import Clock
+from agentreplay.intercept.clock.libraries import shift_tests_own_clocks
+from agentreplay.intercept.clock.stepping import Clock
 from agentreplay.plugin.parcels import pack
 from agentreplay.plugin.results import Tag
 from agentreplay.plugin.run import ProbeClock
@@ -66,11 +66,10 @@ class Probed:
         self._failure = ""
         self._test_files: set[str] = set()
         runner.probe = ProbeClock(job.instant, lambda line: job.shift if job.lines is None or line in job.lines else 0)
-        self._clock = Clock(runner.project.locations.root, "time-machine", runner.probe.shift)
-        self._clock.instant = job.instant
+        self._clock = Clock(runner.project.locations.root, "time-machine", job.instant, shift=runner.probe.shift)
         self._clock.start()
         config.add_cleanup(self._clock.stop)
-        travel.move_foreign_clocks(self._offset, runner.patches)
+        shift_tests_own_clocks(self._offset, runner.patches)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:

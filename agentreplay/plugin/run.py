@@ -11,8 +11,8 @@ from agentreplay.app.settings import Marker
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules import RULES, unchecked
 from agentreplay.core.snapshot import without_secrets
-from agentreplay.intercept import credentials
-from agentreplay.intercept.clock import Clock, Shift
+from agentreplay.intercept.clock.stepping import Clock, Shift
+from agentreplay.intercept.credentials import environment
 from agentreplay.intercept.sockets import Sockets
 from agentreplay.intercept.threads import Owner
 from agentreplay.plugin import wants_replay
@@ -62,14 +62,14 @@ class TestRun:
         project, settings, root = self.project, self.project.settings, self.project.locations.root
         self._probed = bool(probe)
         kind = Recording if record else Replay if self.cassette.path.exists() else Traffic
-        clock = Clock(root, "time-machine" if probe else settings.clock, probe.shift if probe else None)
+        clock = Clock(root, "time-machine" if probe else settings.clock, None, shift=probe.shift if probe else None)
         self.traffic = traffic = kind(project, sockets, clock, self.cassette.advice)
         if isinstance(traffic, Recording):
             traffic.begin()
         elif isinstance(traffic, Replay) or wants_replay(self.item):
             # While others are being recorded, a client made here may be theirs too, so real keys stay.
-            self.resources.enter_context(credentials.placeholders(credentials.all_keys(), replace=not project.record))
-            self.resources.enter_context(credentials.without_clouds())
+            self.resources.enter_context(environment.placeholders(environment.all_keys(), replace=not project.record))
+            self.resources.enter_context(environment.without_clouds())
         if isinstance(traffic, Replay):
             self.cassette.load(traffic)
         if probe and clock.instant is None:

@@ -15,11 +15,11 @@ from agentreplay.core.errors import InputError
 from agentreplay.core.judge import relevel
 from agentreplay.core.rules.unchecked import CASSETTE_MISSING, UNREADABLE_REQUEST
 from agentreplay.core.verdict import Finding
-from agentreplay.intercept import credentials, signin
 from agentreplay.intercept.clients import CLIENTS
+from agentreplay.intercept.credentials import environment, libraries
 from agentreplay.intercept.patches import Patches
+from agentreplay.intercept.router import Blocked, Router
 from agentreplay.intercept.sockets import Sockets
-from agentreplay.intercept.switchboard import Blocked, Switchboard
 from agentreplay.intercept.threads import Threads
 from agentreplay.plugin import wants_replay
 from agentreplay.plugin.cassette_file import CassetteFile
@@ -41,14 +41,14 @@ class Runner:
         self.probe: ProbeClock | None = None
         self.run: TestRun | None = None
         self.patches = Patches()  # never undone, since a thread or an exit hook may call a model after the run
-        self._board = Switchboard()
-        self._sockets = Sockets(self._board, self.patches)
+        self._router = Router()
+        self._sockets = Sockets(self._router, self.patches)
         self._threads = Threads(self.patches)
-        self._children = Children(self._board, self.patches, self._terms_for_children, self._on_child_signal)
+        self._children = Children(self._router, self.patches, self._terms_for_children, self._on_child_signal)
         for client in CLIENTS:
-            client.install(self._board, self.patches)
+            client.install(self._router, self.patches)
         self.guard = (Guard if project.everything else PlaceholderGuard)(project, self._sockets)
-        self._board.divert = self._guard_for_late_call
+        self._router.divert = self._guard_for_late_call
         self._between_tests()
         self._wide_fixtures: list[object] = []
         self._first_to_use: dict[Path, pytest.Item] = {}
@@ -60,9 +60,9 @@ class Runner:
         config.add_cleanup(session.close)
         config.add_cleanup(lambda: self.run.resources.close() if self.run else None)  # an interrupt skips teardown
         if project.everything and not project.record:
-            session.enter_context(credentials.placeholders(credentials.model_keys()))
+            session.enter_context(environment.placeholders(environment.model_keys()))
             # Cloud credentials serve more than models, so tests that are not replayed get theirs back.
-            session.enter_context(self._collection).enter_context(signin.stand_ins())
+            session.enter_context(self._collection).enter_context(libraries.stand_ins())
 
     def findings(self) -> list[Finding]:
         """About model calls that belong to no test."""
@@ -74,8 +74,8 @@ class Runner:
         """Around the import of a module that has cassettes, which may make its client at once."""
         with ExitStack() as stack:
             if not self.project.record:
-                stack.enter_context(credentials.placeholders(credentials.model_keys(), replace=False))
-                stack.enter_context(credentials.without_clouds())
+                stack.enter_context(environment.placeholders(environment.model_keys(), replace=False))
+                stack.enter_context(environment.without_clouds())
             yield
 
     def fixture(self) -> AgentReplay:
@@ -179,9 +179,9 @@ class Runner:
         )
 
     def _leave_test(self, fixture: object) -> None:
-        if self.run and (self._wide_fixtures or self._board.listener is self.run.traffic):
+        if self.run and (self._wide_fixtures or self._router.listener is self.run.traffic):
             self._wide_fixtures.append(fixture)
-            self._board.listener = Guard(self.run.project, self._sockets, reports_to=self.run.traffic)
+            self._router.listener = Guard(self.run.project, self._sockets, reports_to=self.run.traffic)
             self._threads.current = self._threads.run
             self.run.traffic.clock.stop()
 
@@ -193,15 +193,15 @@ class Runner:
                 self.run.traffic.clock.start()
 
     def _enter_test(self, run: TestRun) -> None:
-        self._board.listener, self._threads.current = run.traffic, run.owner
+        self._router.listener, self._threads.current = run.traffic, run.owner
 
     def _between_tests(self) -> None:
-        self._board.listener = self.guard
+        self._router.listener = self.guard
         self._threads.current = self._threads.run if self.project.everything else None
 
     def _after_the_run(self) -> None:
         """A program that called `pytest.main` may go on to call a model. Nothing that the run left behind may."""
-        self._board.listener = self._threads.current = None
+        self._router.listener = self._threads.current = None
         self._threads.run.ended = True
         if self.run:
             self.run.owner.ended = True
@@ -211,14 +211,14 @@ class Runner:
 
     def _at_exit(self) -> None:
         self._exiting = True
-        os.environ.update(credentials.model_keys())
+        os.environ.update(environment.model_keys())
 
     def _guard_for_late_call(self) -> Guard | None:
         owner = self._threads.run if self._exiting else self._threads.owner()
         return LateGuard(self.guard, owner.name) if owner and owner.ended else None
 
     def _terms_for_children(self) -> tuple[str, tuple[str, ...]] | None:
-        guard = self._board.listener
+        guard = self._router.listener
         if not isinstance(guard, Guard) or isinstance(guard, PlaceholderGuard):
             return None
         served = (f"{host}:{port}" for port in self._sockets.served_ports() for host in ("127.0.0.1", "localhost"))
@@ -229,7 +229,7 @@ class Runner:
             raise blocked
 
     def _read_childrens_notes(self) -> Blocked | None:
-        guard, blocked = self._board.listener if isinstance(self._board.listener, Guard) else self.guard, None
+        guard, blocked = self._router.listener if isinstance(self._router.listener, Guard) else self.guard, None
         for note in self._children.notes():
             message = f"a model call to {note.url} was {'blocked' if note.blocked else 'not checked'}: {IN_A_CHILD}"
             if not note.blocked:

@@ -21,10 +21,15 @@ from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE
 from agentreplay.core.verdict import Mode
 from agentreplay.http.body import Pieces
 from agentreplay.http.exchange import Exchange, Request
-from agentreplay.intercept import credentials, frames, signin, travel
-from agentreplay.intercept.clock import Clock
+from agentreplay.intercept import frames
+from agentreplay.intercept.capture import Capture
+from agentreplay.intercept.clock import real
+from agentreplay.intercept.clock.real import milliseconds
+from agentreplay.intercept.clock.stepping import Clock
+from agentreplay.intercept.credentials import environment, libraries
+from agentreplay.intercept.raw import RawRequest, address
+from agentreplay.intercept.router import Blocked
 from agentreplay.intercept.sockets import Sockets, is_loopback
-from agentreplay.intercept.switchboard import Blocked, Outgoing, Tap, address, milliseconds
 from agentreplay.plugin.declarations import Declaration, Declarations
 from agentreplay.plugin.guard import Guard, as_request, is_model_call, on_model_path, shown
 from agentreplay.plugin.project import Project
@@ -40,7 +45,7 @@ class Sent(Struct, kw_only=True, eq=False):
     origin: frames.Origin
     declaration: Declaration | None
     clock_reads: tuple[str, ...]
-    tap: Tap | None = None
+    capture: Capture | None = None
     take: Take | None = None
     prompt: Prompt | None = None
     live: bool = False
@@ -59,7 +64,7 @@ class Traffic(Guard):
         self.sent: list[Sent] = []
         self.declarations = Declarations(project.settings.forks)
         self.secrets = Secrets(project.settings.redact, lambda: [sent.exchange for sent in self.sent])
-        self.secrets.redactor.learn_environment(credentials.replaced)
+        self.secrets.redactor.learn_environment(environment.replaced)
         self.pieces = Pieces()
         self.advice = advice
         self._lock = threading.RLock()
@@ -79,33 +84,33 @@ class Traffic(Guard):
         """A fixture is known to call the model when it is torn down."""
         return False
 
-    def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
-        if on_model_path(outgoing) and self.may_reach(*address(outgoing.url)):
-            return self.watch(outgoing)
-        if not is_model_call(outgoing):
+    def route(self, raw: RawRequest) -> Exchange | Capture | None:
+        if on_model_path(raw) and self.may_reach(*address(raw.url)):
+            return self.watch(raw)
+        if not is_model_call(raw):
             return None
-        message = f"a model call to {shown(outgoing.url)} was blocked: the test has no cassette"
+        message = f"a model call to {shown(raw.url)} was blocked: the test has no cassette"
         raise self.block(CASSETTE_MISSING, message, help=self.advice())
 
-    def watch(self, outgoing: Outgoing) -> Tap | None:
-        if not on_model_path(outgoing):
+    def watch(self, raw: RawRequest) -> Capture | None:
+        if not on_model_path(raw):
             return None
         with self._lock:
-            request = self.read(outgoing)
+            request = self.read(raw)
             if not providers.calls_model(request):
                 return None
             sent = self.note(request)
-            sent.tap = Tap(sent.exchange)
+            sent.capture = Capture(sent.exchange)
             self.answered(request)
-            return sent.tap
+            return sent.capture
 
     def signing_in(self) -> bool:
-        return signin.fetches_credentials(frames.origin(self.project.locations.root).callers)
+        return libraries.being_fetched(self.project.locations.root)
 
-    def read(self, outgoing: Outgoing) -> Request:
-        self.secrets.redactor.learn_headers(outgoing.headers)
+    def read(self, raw: RawRequest) -> Request:
+        self.secrets.redactor.learn_headers(raw.headers)
         self.secrets.redactor.learn_environment(os.environ)  # a test may set a variable for a moment only
-        return as_request(outgoing, self.pieces)
+        return as_request(raw, self.pieces)
 
     def note(self, request: Request) -> Sent:
         sent = Sent(
@@ -130,23 +135,23 @@ class Recording(Traffic):
     """Lets calls out, and keeps them."""
 
     def begin(self) -> None:
-        self.began = datetime.fromtimestamp(0, UTC) + timedelta(seconds=travel.real_time())
+        self.began = datetime.fromtimestamp(0, UTC) + timedelta(seconds=real.now())
         self._started = milliseconds()
 
-    def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
-        if not is_model_call(outgoing) and (is_loopback(address(outgoing.url)[0]) or self.signing_in()):
+    def route(self, raw: RawRequest) -> Exchange | Capture | None:
+        if not is_model_call(raw) and (is_loopback(address(raw.url)[0]) or self.signing_in()):
             return None
         with self._lock:
-            sent = self.note(self.read(outgoing))
-            sent.live, sent.tap = True, Tap(sent.exchange)
-            sent.exchange.time = (sent.tap.started - self._started) / 1000
-            return sent.tap
+            sent = self.note(self.read(raw))
+            sent.live, sent.capture = True, Capture(sent.exchange)
+            sent.exchange.time = (sent.capture.started - self._started) / 1000
+            return sent.capture
 
     def cassette(self, test: str) -> Cassette:
-        live = [sent.tap for sent in self.sent if sent.live and sent.tap]
-        for tap in live:
-            self.secrets.redactor.learn_headers(tap.headers)
-        exchanges = [tap.settle() for tap in live]
+        live = [sent.capture for sent in self.sent if sent.live and sent.capture]
+        for capture in live:
+            self.secrets.redactor.learn_headers(capture.headers)
+        exchanges = [capture.so_far() for capture in live]
         exchanges[0].allowances = tuple(self.declarations.allowances)
         return Cassette(test, self.began, exchanges)
 
@@ -165,14 +170,14 @@ class Replay(Traffic):
     def expects_more(self) -> bool:
         return any(take.exchange.teardown for take in self.playback.unplayed())
 
-    def route(self, outgoing: Outgoing) -> Exchange | Tap | None:
-        host, port = address(outgoing.url)
+    def route(self, raw: RawRequest) -> Exchange | Capture | None:
+        host, port = address(raw.url)
         with self._lock:
-            request = self.read(outgoing)
+            request = self.read(raw)
             if providers.calls_model(request):
                 return self._answer(request)
             if self.signing_in() and not self.listed(host, port):
-                message = f"a request for credentials to {shown(outgoing.url)} was blocked in replay"
+                message = f"a request for credentials to {shown(raw.url)} was blocked in replay"
                 raise self.block(CASSETTE_MISSING, message, help="give the client a fixed token in tests")
             if is_loopback(host):
                 return None
@@ -180,7 +185,7 @@ class Replay(Traffic):
                 return take.exchange
         if self.listed(host, port):
             return None
-        raise self.refuse(f"the cassette has no response for {outgoing.method} {shown(outgoing.url)}")
+        raise self.refuse(f"the cassette has no response for {raw.method} {shown(raw.url)}")
 
     def refuse(self, reason: str) -> Blocked:
         return self.block(CASSETTE_STALE, reason, help=self.advice())

@@ -1,4 +1,4 @@
-"""The HTTP clients that are hooked. Each of these modules has an `install(board, patches)`."""
+"""The HTTP clients that are hooked. Each of these modules has an `install(router, patches)`."""
 
 from agentreplay.intercept.clients import aiohttp, http_client, httpx, requests, urllib3
 

@@ -10,8 +10,10 @@ from typing import Any
 
 from agentreplay.http.exchange import Exchange
 from agentreplay.intercept import replaying
+from agentreplay.intercept.capture import Capture
 from agentreplay.intercept.patches import Patches
-from agentreplay.intercept.switchboard import Listener, Outgoing, Switchboard, Tap
+from agentreplay.intercept.raw import RawRequest
+from agentreplay.intercept.router import Listener, Router
 
 _TRANSPORTS = {
     "httpx": ("HTTPTransport", "AsyncHTTPTransport"),
@@ -21,17 +23,17 @@ _TRANSPORTS = {
 }
 
 
-def install(board: Switchboard, patches: Patches) -> None:
+def install(router: Router, patches: Patches) -> None:
     def hook_clients(httpx: ModuleType) -> None:
-        patches.wrap(httpx.Client, "_send_single_request", partial(_watching, board))
-        patches.wrap(httpx.AsyncClient, "_send_single_request", partial(_watching_async, board))
+        patches.wrap(httpx.Client, "_send_single_request", partial(_watching, router))
+        patches.wrap(httpx.AsyncClient, "_send_single_request", partial(_watching_async, router))
 
     def hook_transports(module: ModuleType) -> None:
         for transport in filter(None, (getattr(module, name, None) for name in _TRANSPORTS[module.__name__])):
             if hasattr(transport, "handle_request"):
-                patches.wrap(transport, "handle_request", partial(_routing, board))
+                patches.wrap(transport, "handle_request", partial(_routing, router))
             else:
-                patches.wrap(transport, "handle_async_request", partial(_routing_async, board))
+                patches.wrap(transport, "handle_async_request", partial(_routing_async, router))
 
     for name in ("httpx", "httpx2"):
         patches.when_imported(name, hook_clients)
@@ -39,49 +41,51 @@ def install(board: Switchboard, patches: Patches) -> None:
         patches.when_imported(name, hook_transports)
 
 
-def _watching(board: Switchboard, send: Callable[..., Any]) -> Callable[..., Any]:
+def _watching(router: Router, send: Callable[..., Any]) -> Callable[..., Any]:
     def watched(client: Any, request: Any) -> Any:
-        return board.watching(partial(send, client, request), partial(_outgoing, request), partial(_tapped, request))
+        return router.watching(
+            partial(send, client, request), partial(_described, request), partial(_captured, request)
+        )
 
     return watched
 
 
-def _watching_async(board: Switchboard, send: Callable[..., Any]) -> Callable[..., Any]:
+def _watching_async(router: Router, send: Callable[..., Any]) -> Callable[..., Any]:
     async def watched(client: Any, request: Any) -> Any:
-        describe, follow = partial(_outgoing, request), partial(_tapped, request)
-        return await board.watching_async(partial(send, client, request), describe, follow)
+        describe, follow = partial(_described, request), partial(_captured, request)
+        return await router.watching_async(partial(send, client, request), describe, follow)
 
     return watched
 
 
-def _routing(board: Switchboard, handle: Callable[..., Any]) -> Callable[..., Any]:
+def _routing(router: Router, handle: Callable[..., Any]) -> Callable[..., Any]:
     def routed(transport: Any, request: Any) -> Any:
-        if not (listener := board.active) or _mocked_below(transport, "handle_request"):
+        if not (listener := router.active) or _mocked_below(transport, "handle_request"):
             return handle(transport, request)
-        if listener.needs_body(_outgoing(request)):
+        if listener.needs_body(_described(request)):
             request.read()
-        decision = board.route(listener, _outgoing(request))
+        decision = router.route(listener, _described(request))
         if isinstance(decision, Exchange):
             return _replayed(decision, request, listener)
-        with board.going_ahead(decision):
-            return _tapped(request, handle(transport, request), decision)
+        with router.going_ahead(decision):
+            return _captured(request, handle(transport, request), decision)
 
     return routed
 
 
-def _routing_async(board: Switchboard, handle: Callable[..., Any]) -> Callable[..., Any]:
+def _routing_async(router: Router, handle: Callable[..., Any]) -> Callable[..., Any]:
     async def routed(transport: Any, request: Any) -> Any:
-        if not (listener := board.active) or _mocked_below(transport, "handle_async_request"):
+        if not (listener := router.active) or _mocked_below(transport, "handle_async_request"):
             return await handle(transport, request)
-        if listener.needs_body(_outgoing(request)):
+        if listener.needs_body(_described(request)):
             await request.aread()
-        decision = board.route(listener, _outgoing(request))
+        decision = router.route(listener, _described(request))
         if isinstance(decision, Exchange):
             if decision.response is None:
                 await replaying.await_cancellation(decision)
             return _replayed(decision, request, listener)
-        with board.going_ahead(decision):
-            return _tapped(request, await handle(transport, request), decision)
+        with router.going_ahead(decision):
+            return _captured(request, await handle(transport, request), decision)
 
     return routed
 
@@ -92,22 +96,24 @@ def _mocked_below(transport: Any, method: str) -> bool:
     return code is not None and "httpcore" not in code.co_filename
 
 
-def _outgoing(request: Any) -> Outgoing:
-    return Outgoing(request.method, str(request.url), request.headers.multi_items(), getattr(request, "_content", b""))
+def _described(request: Any) -> RawRequest:
+    return RawRequest(
+        request.method, str(request.url), request.headers.multi_items(), getattr(request, "_content", b"")
+    )
 
 
 def _library(request: Any) -> Any:
     return sys.modules[type(request).__module__.partition(".")[0]]
 
 
-def _tapped(request: Any, response: Any, tap: Tap | None) -> Any:
-    if tap is None:
+def _captured(request: Any, response: Any, capture: Capture | None) -> Any:
+    if capture is None:
         return response
     if response.is_closed:
-        tap.whole(response.status_code, response.headers.multi_items(), response.content)
+        capture.whole(response.status_code, response.headers.multi_items(), response.content)
     else:
-        tap.begin(response.status_code, response.headers.multi_items())
-        response.stream = _stream_type(_library(request), _TappedStream)(response.stream, tap)
+        capture.begin(response.status_code, response.headers.multi_items())
+        response.stream = _stream_type(_library(request), _CapturedStream)(response.stream, capture)
     return response
 
 
@@ -144,26 +150,26 @@ class _ReplayedStream:
             raise self._failure()
 
 
-class _TappedStream:
-    def __init__(self, stream: Any, tap: Tap) -> None:
-        self._stream, self._tap = stream, tap
+class _CapturedStream:
+    def __init__(self, stream: Any, capture: Capture) -> None:
+        self._stream, self._capture = stream, capture
 
     def __iter__(self) -> Iterator[bytes]:
-        with self._tap.reading():
+        with self._capture.reading():
             for chunk in self._stream:
-                self._tap.feed(chunk)
+                self._capture.feed(chunk)
                 yield chunk
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        with self._tap.reading():
+        with self._capture.reading():
             async for chunk in self._stream:
-                self._tap.feed(chunk)
+                self._capture.feed(chunk)
                 yield chunk
 
     def close(self) -> None:
-        self._tap.end("closed")
+        self._capture.end("closed")
         self._stream.close()
 
     async def aclose(self) -> None:
-        self._tap.end("closed")
+        self._capture.end("closed")
         await self._stream.aclose()

@@ -7,30 +7,33 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from agentreplay.intercept.clients import blocking
+from agentreplay.intercept.capture import Capture
+from agentreplay.intercept.clients import filelike
+from agentreplay.intercept.clients.arguments import raw_request
 from agentreplay.intercept.patches import Patches
-from agentreplay.intercept.switchboard import Outgoing, Switchboard, Tap
+from agentreplay.intercept.raw import RawRequest
+from agentreplay.intercept.router import Router
 
 
-def install(board: Switchboard, patches: Patches) -> None:
+def install(router: Router, patches: Patches) -> None:
     def hook(requests: ModuleType) -> None:
-        patches.wrap_on_top(requests.Session, "send", partial(_watching, board))
+        patches.wrap_on_top(requests.Session, "send", partial(_watching, router))
 
     patches.when_imported("requests", hook)
 
 
-def _watching(board: Switchboard, send: Callable[..., Any]) -> Callable[..., Any]:
+def _watching(router: Router, send: Callable[..., Any]) -> Callable[..., Any]:
     def watched(session: Any, request: Any, **options: Any) -> Any:
-        def describe() -> Outgoing:
-            return blocking.describe(request.method, request.url, request.body, request.headers)
+        def describe() -> RawRequest:
+            return raw_request(request.method, request.url, request.body, request.headers)
 
-        return board.watching(partial(send, session, request, **options), describe, _tapped)
+        return router.watching(partial(send, session, request, **options), describe, _captured)
 
     return watched
 
 
-def _tapped(response: Any, tap: Tap) -> None:
+def _captured(response: Any, capture: Capture) -> None:
     if isinstance(response._content, bytes):
-        tap.whole(response.status_code, response.headers.items(), response._content)
+        capture.whole(response.status_code, response.headers.items(), response._content)
     elif hasattr(response.raw, "headers"):
-        blocking.tapped(response.raw, tap)
+        filelike.captured(response.raw, capture)

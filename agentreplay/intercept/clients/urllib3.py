@@ -11,40 +11,42 @@ from typing import Any
 
 from agentreplay.http.exchange import Exchange
 from agentreplay.intercept import replaying
-from agentreplay.intercept.clients import blocking
+from agentreplay.intercept.clients import filelike
+from agentreplay.intercept.clients.arguments import full_url, raw_request, with_prompt
 from agentreplay.intercept.patches import Patches
-from agentreplay.intercept.switchboard import Listener, Outgoing, Switchboard
+from agentreplay.intercept.raw import RawRequest
+from agentreplay.intercept.router import Listener, Router
 
 
-def install(board: Switchboard, patches: Patches) -> None:
+def install(router: Router, patches: Patches) -> None:
     def hook(urllib3: ModuleType) -> None:
         if hasattr(urllib3.HTTPResponse, "_raw_read"):  # version 1 is left to the socket guard
-            patches.wrap(urllib3.HTTPConnectionPool, "urlopen", partial(_routing, board))
-            patches.wrap_on_top(urllib3.HTTPConnectionPool, "urlopen", partial(_watching, board))
+            patches.wrap(urllib3.HTTPConnectionPool, "urlopen", partial(_routing, router))
+            patches.wrap_on_top(urllib3.HTTPConnectionPool, "urlopen", partial(_watching, router))
 
     patches.when_imported("urllib3", hook)
 
 
-def _watching(board: Switchboard, urlopen: Callable[..., Any]) -> Callable[..., Any]:
+def _watching(router: Router, urlopen: Callable[..., Any]) -> Callable[..., Any]:
     def watched(*arguments: Any, **options: Any) -> Any:
-        describe = partial(_outgoing, *arguments, **options)
-        return board.watching(partial(urlopen, *arguments, **options), describe, blocking.tapped)
+        describe = partial(_described, *arguments, **options)
+        return router.watching(partial(urlopen, *arguments, **options), describe, filelike.captured)
 
     return watched
 
 
-def _routing(board: Switchboard, urlopen: Callable[..., Any]) -> Callable[..., Any]:
+def _routing(router: Router, urlopen: Callable[..., Any]) -> Callable[..., Any]:
     def routed(
         pool: Any, method: str, url: str, body: Any = None, headers: Any = None, *rest: Any, **options: Any
     ) -> Any:
-        if not (listener := board.active) or _mocked_below(pool):
+        if not (listener := router.active) or _mocked_below(pool):
             return urlopen(pool, method, url, body, headers, *rest, **options)
-        outgoing, body = blocking.with_prompt(_outgoing(pool, method, url, body, headers), body, listener)
-        decision = board.route(listener, outgoing)
+        raw, body = with_prompt(_described(pool, method, url, body, headers), body, listener)
+        decision = router.route(listener, raw)
         if isinstance(decision, Exchange):
             return _replayed(decision, listener, pool, url, preload=options.get("preload_content", True))
-        with board.going_ahead(decision):
-            return blocking.tapped(urlopen(pool, method, url, body, headers, *rest, **options), decision)
+        with router.going_ahead(decision):
+            return filelike.captured(urlopen(pool, method, url, body, headers, *rest, **options), decision)
 
     return routed
 
@@ -54,9 +56,11 @@ def _mocked_below(pool: Any) -> bool:
     return any(base.__module__.startswith("vcr.") for base in getattr(pool.ConnectionCls, "__mro__", ()))
 
 
-def _outgoing(pool: Any, method: str, url: str, body: Any = None, headers: Any = None, *_: Any, **__: Any) -> Outgoing:
-    url = blocking.full_url(pool.scheme, pool.host, pool.port, url)
-    return blocking.describe(method, url, body, pool.headers if headers is None else headers)
+def _described(
+    pool: Any, method: str, url: str, body: Any = None, headers: Any = None, *_: Any, **__: Any
+) -> RawRequest:
+    url = full_url(pool.scheme, pool.host, pool.port, url)
+    return raw_request(method, url, body, pool.headers if headers is None else headers)
 
 
 def _replayed(exchange: Exchange, listener: Listener, pool: Any, url: str, *, preload: bool) -> Any:
@@ -66,7 +70,7 @@ def _replayed(exchange: Exchange, listener: Listener, pool: Any, url: str, *, pr
         raise replaying.failure(exchange, listener, partial(errors.ReadTimeoutError, pool, url), errors.ProtocolError)
     data = b"".join(recorded.chunks())
     response = urllib3.HTTPResponse(
-        blocking.CutShort(data, partial(replaying.failure, exchange, listener)) if exchange.ended else io.BytesIO(data),
+        filelike.CutShort(data, partial(replaying.failure, exchange, listener)) if exchange.ended else io.BytesIO(data),
         replaying.replayed_headers(recorded),
         recorded.status,
         reason=replaying.reason_phrase(recorded.status),

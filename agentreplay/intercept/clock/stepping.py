@@ -14,26 +14,32 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from agentreplay.intercept import travel
+from agentreplay.intercept.clock import real
+from agentreplay.intercept.clock.libraries import LIBRARIES
 from agentreplay.intercept.frames import user_file
 from agentreplay.intercept.patches import Patches
-from agentreplay.intercept.switchboard import monotonic
 
-# A read made inside one of these is their own business, whoever called them.
-_BYSTANDERS = frozenset(
+# These read the clock for their own purposes, so the read is not blamed on the user's line that called them.
+_IGNORED_READERS = frozenset(
     {"logging", "structlog", "loguru", "opentelemetry", "http", "httpx", "httpx2", "botocore", "anthropic", "openai"}
     | {"pluggy", "_pytest", "importlib", "waitress"}
 )
-_POLLS, _POLLING_SECONDS = 3, 0.05
+_POLLS = 3  # reads from one place in one turn, after which that place is taken to wait for a deadline
+_POLLING_SECONDS = 0.05  # how far real time must be ahead before such a loop is shown it
 
 Shift = Callable[[str | None], float]
 """Seconds to add to a read, by the user's line that makes it."""
 
 
 class Clock:
-    def __init__(self, root: Path, library: str, shift: Shift | None = None) -> None:
-        self.instant: float | None = None
-        """Where it stands at first. With none it is the real clock, untouched until it is moved."""
+    """Replaces the process's wall clock between `start` and `stop`."""
+
+    def __init__(
+        self, root: Path, library: str, instant: float | None, step: float = 0, shift: Shift | None = None
+    ) -> None:
+        """It is frozen at `instant`. With None it is the real clock, which never steps but can be moved."""
+        self.instant = instant
+        self.step = 0 if instant is None else step
         self._root, self._library, self._shift = root, library, shift
         self._moved = 0.0
         self._slept = 0.0
@@ -43,14 +49,14 @@ class Clock:
         self._running: ExitStack | None = None
         self._wanted = False
         self.readers: dict[str, None] = {}
-        """Every line of the user's that has read it."""
+        """Each of the user's lines that has read it, in order."""
 
     def start(self) -> None:
         self._wanted = True
         if self._running or (self.instant is None and not self._moved):
             return
         self._running = ExitStack()
-        self._running.enter_context(travel.LIBRARIES[self._library](self._now))
+        self._running.enter_context(LIBRARIES[self._library](self._now))
         if self.instant is not None:
             self._running.enter_context(self._patching_time())
 
@@ -65,6 +71,10 @@ class Clock:
         self._polls.clear()
         if self._wanted:
             self.start()
+
+    def end_turn(self) -> None:
+        if self.step:
+            self.move(self.step)
 
     def skip_next_sleep(self, skip: bool) -> None:
         """After a replayed failure, this thread's next sleep is the wait before its retry."""
@@ -81,14 +91,15 @@ class Clock:
 
     def _now(self, frame: FrameType | None) -> float:
         if self.instant is None:
-            return travel.real_time() + self._moved
+            return real.now() + self._moved
         shift = self._note(frame)
         return self.instant + self._moved + self._slept + shift
 
     def _note(self, frame: FrameType | None) -> float:
+        """Notes the user's line behind a read, and returns that line's shift."""
         reader, line = frame, None
         while frame and line is None:
-            if frame.f_globals.get("__name__", "").partition(".")[0] in _BYSTANDERS:
+            if frame.f_globals.get("__name__", "").partition(".")[0] in _IGNORED_READERS:
                 reader = None
                 break
             if file := user_file(frame.f_code.co_filename, self._root):
@@ -101,9 +112,9 @@ class Clock:
 
     def _keep_up_with(self, poller: object) -> None:
         """A loop that waits for a deadline without sleeping must see it come, so it is shown real time passing."""
-        count, since, slept = self._polls.get(poller) or (0, monotonic(), self._slept)
+        count, since, slept = self._polls.get(poller) or (0, real.monotonic(), self._slept)
         self._polls[poller] = count + 1, since, slept
-        if count >= _POLLS and (due := slept + monotonic() - since) - self._slept >= _POLLING_SECONDS:
+        if count >= _POLLS and (due := slept + real.monotonic() - since) - self._slept >= _POLLING_SECONDS:
             self._slept = due
 
     @contextmanager

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import datetime as dt
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import FrameType, ModuleType
@@ -12,20 +11,17 @@ from typing import Any
 
 import time_machine
 
+from agentreplay.intercept.clock.real import datetime_class
 from agentreplay.intercept.patches import Patches
 
 Reading = Callable[[FrameType | None], float]
-"""Seconds, for the frame that asks."""
-
-_REAL = (time.time, dt.datetime)  # in a tuple, where freezegun does not find and replace them
-
-
-def real_time() -> float:
-    return time_machine.escape_hatch.time.time() if time_machine.escape_hatch.is_travelling() else _REAL[0]()
+"""Gives a time or an offset in seconds, for the frame that reads the clock."""
 
 
 def _frozen_by_the_test() -> bool:
-    return dt.datetime is not _REAL[1] or any("time_ns" not in vars(other) for other in time_machine.traveller_stack)
+    return dt.datetime is not datetime_class() or any(
+        "time_ns" not in vars(other) for other in time_machine.traveller_stack
+    )
 
 
 @contextmanager
@@ -60,7 +56,9 @@ def _with_freezegun(now: Reading) -> Iterator[None]:
     freezer.ignore = ("_pytest", "agentreplay", "pydantic", "time_machine", "six.moves")
     freezer.start()
     factories: list[Any] = api.freeze_factories
-    factories[-1] = lambda: _REAL[1](1970, 1, 1) + dt.timedelta(seconds=now(_outside_freezegun(sys._getframe(1))))
+    factories[-1] = lambda: (
+        datetime_class()(1970, 1, 1) + dt.timedelta(seconds=now(_outside_freezegun(sys._getframe(1))))
+    )
     try:
         yield
     finally:
@@ -91,14 +89,14 @@ LIBRARIES: dict[str, Callable[[Reading], AbstractContextManager[None]]] = {
 }
 
 
-def move_foreign_clocks(offset: Reading, patches: Patches) -> None:
+def shift_tests_own_clocks(offset: Reading, patches: Patches) -> None:
     """For the probe: add `offset` to the clocks that tests set for themselves."""
 
-    def moved_trip(time_ns: Callable[[Any], int]) -> Callable[[Any], int]:
+    def moved_time_machine(time_ns: Callable[[Any], int]) -> Callable[[Any], int]:
         return lambda traveller: time_ns(traveller) + round(offset(sys._getframe(1)) * 1e9)
 
-    def moved_freeze(current: Callable[[], dt.datetime]) -> Callable[[], dt.datetime]:
+    def moved_freezegun(current: Callable[[], dt.datetime]) -> Callable[[], dt.datetime]:
         return lambda: current() + dt.timedelta(seconds=offset(_outside_freezegun(sys._getframe(1))))
 
-    patches.wrap(time_machine.Traveller, "time_ns", moved_trip)
-    patches.when_imported("freezegun.api", lambda api: patches.wrap(api, "get_current_time", moved_freeze))
+    patches.wrap(time_machine.Traveller, "time_ns", moved_time_machine)
+    patches.when_imported("freezegun.api", lambda api: patches.wrap(api, "get_current_time", moved_freezegun))

@@ -1,21 +1,23 @@
-"""Libraries that fetch their own credentials: what they fetch is never recorded, so in replay they must not ask.
+"""Stand-ins for the libraries that fetch their own credentials. What they fetch is never recorded or replayed.
 
-A client may outlive the test that made it. So nothing here is kept as valid: once no stand-in is in force, such a
-client signs in for real.
+A client may outlive the test that made it. So every placeholder token has already expired, and once no stand-in is
+in force such a client signs in for real.
 """
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from agentreplay.intercept import frames
 from agentreplay.intercept.patches import Patches
 
 PLACEHOLDER = "agentreplay-placeholder"
@@ -45,9 +47,9 @@ _GOOGLE_CREDENTIALS = (
 _in_force: list[Patches] = []
 
 
-def fetches_credentials(callers: Iterable[str]) -> bool:
-    """A token endpoint can be on any host, so it is known by who calls it. `callers` are as in `Origin`."""
-    return any(caller.startswith(_FETCHERS) for caller in callers)
+def being_fetched(root: Path) -> bool:
+    """Whether the current request asks for credentials. A token endpoint can be on any host, so the stack decides."""
+    return any(caller.startswith(_FETCHERS) for caller in frames.origin(root).callers)
 
 
 @contextmanager

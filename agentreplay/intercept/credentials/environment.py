@@ -1,4 +1,4 @@
-"""Placeholder credentials, so that clients start without real ones and no real one is there to be spent."""
+"""Placeholders for the credentials in environment variables."""
 
 from __future__ import annotations
 
@@ -7,9 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from agentreplay.intercept import signin
-
-PLACEHOLDER = signin.PLACEHOLDER
+from agentreplay.intercept.credentials.libraries import PLACEHOLDER, stand_ins
 
 _NEEDED_KEYS = dict.fromkeys(
     ("ANTHROPIC_API_KEY", "ANTHROPIC_FOUNDRY_API_KEY", "AZURE_OPENAI_API_KEY", "GEMINI_API_KEY", "OPENAI_API_KEY"),
@@ -38,7 +36,7 @@ _CLOUD_SETTINGS = {"ANTHROPIC_VERTEX_PROJECT_ID": PLACEHOLDER, "CLOUD_ML_REGION"
 
 
 replaced: dict[str, str] = {}
-"""The real values that placeholders have stood in for, which are secrets still."""
+"""The real values that were replaced. They must still be redacted."""
 
 
 def model_keys() -> dict[str, str]:
@@ -55,7 +53,7 @@ def without_clouds() -> Iterator[None]:
     """Cloud clients start and sign their requests with no account, and ask nobody for credentials."""
     # Foundry's client refuses to have both a resource and a base URL.
     foundry = {} if "ANTHROPIC_FOUNDRY_BASE_URL" in os.environ else {"ANTHROPIC_FOUNDRY_RESOURCE": PLACEHOLDER}
-    with placeholders(_CLOUD_SETTINGS | foundry, replace=False), signin.stand_ins():
+    with placeholders(_CLOUD_SETTINGS | foundry, replace=False), stand_ins():
         yield
 
 
