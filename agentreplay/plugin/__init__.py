@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from agentreplay.plugin.locations import SNAPSHOT_EXTENSION, Locations
+from agentreplay.plugin.paths import SNAPSHOT_EXTENSION, Paths
 
 if TYPE_CHECKING:
     from agentreplay.plugin.fixture import AgentReplay
@@ -73,8 +73,9 @@ def agent_replay(request: pytest.FixtureRequest) -> AgentReplay:
     return fixture
 
 
-def _engage(config: pytest.Config, options: Any) -> Any:
-    if not config.pluginmanager.has_plugin("agentreplay-runner"):
+def _engage(config: pytest.Config, options: Any, part: str = "hooks") -> Any:
+    """Loads and starts the rest of the plugin, once. Returns one of the parts that `start` registers."""
+    if not config.pluginmanager.has_plugin("agentreplay-hooks"):
         # pytest would rewrite our asserts, which means compiling every module anew wherever bytecode is not written.
         finders: list[Any] = sys.meta_path[:]
         sys.meta_path[:] = [finder for finder in finders if finder is not config.pluginmanager.rewrite_hook]
@@ -83,7 +84,7 @@ def _engage(config: pytest.Config, options: Any) -> Any:
         finally:
             sys.meta_path[:] = finders
         start(config, options)
-    return config.pluginmanager.get_plugin("agentreplay-runner")
+    return config.pluginmanager.get_plugin(f"agentreplay-{part}")
 
 
 class _Standby:
@@ -91,14 +92,14 @@ class _Standby:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._locations = Locations(config)
+        self._paths = Paths(config)
         self._reports: list[pytest.TestReport] = []
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         with ExitStack() as stack:
-            if isinstance(collector, pytest.Module) and self._locations.has_cassettes(collector.path):
-                stack.enter_context(_engage(self._config, self._config.option).collecting())
+            if isinstance(collector, pytest.Module) and self._paths.has_cassettes(collector.path):
+                stack.enter_context(_engage(self._config, self._config.option, "credentials").importing())
             return (yield)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -106,7 +107,7 @@ class _Standby:
             _engage(self._config, self._config.option)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        """Kept here because an xdist controller collects nothing, and first hears of such a test from its worker."""
+        """An xdist controller collects nothing, so it first hears of a checked test from a worker's report."""
         if hasattr(report, "agentreplay"):
             self._reports.append(report)
             _engage(self._config, self._config.option)

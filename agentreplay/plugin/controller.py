@@ -18,19 +18,22 @@ from agentreplay.core.text import count
 from agentreplay.core.verdict import Finding, Verdict
 from agentreplay.intercept.clock.real import monotonic
 from agentreplay.intercept.credentials import environment
-from agentreplay.plugin.census import Census
-from agentreplay.plugin.failures import tell_pytest
-from agentreplay.plugin.junit import JUnit
-from agentreplay.plugin.orphans import Inventory, take_inventory, tidy
-from agentreplay.plugin.outcome import Outcome
-from agentreplay.plugin.parcels import pack, unpack
-from agentreplay.plugin.project import Project
-from agentreplay.plugin.results import Result, final_results
+from agentreplay.plugin import PROBE_VARIABLE
+from agentreplay.plugin.invocation import Invocation
+from agentreplay.plugin.orphans.collection import Collection
+from agentreplay.plugin.orphans.inventory import Inventory, take_inventory
+from agentreplay.plugin.orphans.pruning import tidy
+from agentreplay.plugin.reporting.failures import tell_pytest
+from agentreplay.plugin.reporting.junit import JUnit
+from agentreplay.plugin.reporting.tags import ReportedTest, reported_tests
 from agentreplay.report import terminal
+from agentreplay.session.dispatcher import Dispatcher
+from agentreplay.session.ipc import pack, unpack
+from agentreplay.session.result import PendingResult
 from agentreplay.storage import snapshots
 
 
-class _LastWord(Struct):
+class _WorkerReport(Struct):
     """What an xdist worker sends when it ends."""
 
     inventory: Inventory
@@ -39,8 +42,10 @@ class _LastWord(Struct):
 
 
 class Controller:
-    def __init__(self, config: pytest.Config, project: Project, options: Any) -> None:
-        self._config, self._project = config, project
+    """Makes the verdict from every test's result, and from that the summary, the reports and the exit status."""
+
+    def __init__(self, config: pytest.Config, invocation: Invocation, dispatcher: Dispatcher, options: Any) -> None:
+        self._config, self._invocation, self._dispatcher = config, invocation, dispatcher
         try:
             floor = options.agent_replay_fail_under
             self._fail_under = None if floor is None else percentage(floor)
@@ -48,10 +53,10 @@ class Controller:
             self._destinations = [gate.destination(option, folder) for option in options.agent_replay_report]
         except ValueError as error:
             raise InputError(str(error)) from None
-        self._census = Census(config, project.locations.root)
-        config.pluginmanager.register(self._census, "agentreplay-census")
+        self._collection = Collection(config, invocation.paths.root)
+        config.pluginmanager.register(self._collection, "agentreplay-collection")
         self.junit = JUnit(config)
-        self._secrets = Secrets(project.settings.redact)
+        self._secrets = Secrets(invocation.settings.redact)
         self._secrets.redactor.learn_environment(dict(os.environ) | environment.replaced)
         self._inventory: Inventory | None = None
         self._verdict = Verdict()
@@ -63,56 +68,58 @@ class Controller:
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         self._workers += 1
         if packed := getattr(node, "workeroutput", {}).get("agentreplay"):
-            word = unpack(packed, _LastWord)
-            self._inventory = word.inventory
-            self._verdict.findings += [finding for finding in word.findings if finding not in self._verdict.findings]
+            worker = unpack(packed, _WorkerReport)
+            self._inventory = worker.inventory
+            self._verdict.findings += [finding for finding in worker.findings if finding not in self._verdict.findings]
         if error:
             message = f"worker {node.gateway.id} died, so results may be missing"
             self._verdict.findings.append(NOTHING_CHECKED.finding(message, help="find out why it died, and run again"))
 
     def conclude(self, session: pytest.Session, reports: list[pytest.TestReport], stop: BaseException | None) -> None:
+        """After the last test. `stop` is what ended the run early, if anything did. A worker only reports back."""
         config = self._config
-        outside_tests = config.pluginmanager.get_plugin("agentreplay-runner").findings()  # type: ignore[union-attr]
+        outside_tests = self._dispatcher.findings()
         if hasattr(config, "workeroutput"):
-            config.workeroutput["agentreplay"] = pack(_LastWord(self._take_inventory(session), outside_tests))
+            config.workeroutput["agentreplay"] = pack(_WorkerReport(self._take_inventory(session), outside_tests))
             return
-        results = final_results(reports)
+        tests = reported_tests(reports)
         self._verdict.findings += outside_tests
         runs_tests = not (config.option.collectonly or config.option.setuponly)
         self.junit.stop_listening()
         try:
-            if runs_tests and (results or self._verdict.findings or self._project.everything):
-                self._judge(session, results, stop)
+            if runs_tests and (tests or self._verdict.findings or self._invocation.everything):
+                self._judge(session, tests, stop)
         finally:
-            self.junit.release(self._verdict, results)
+            self.junit.release(self._verdict, tests)
 
-    def _judge(self, session: pytest.Session, results: list[Result], stop: BaseException | None) -> None:
-        config, verdict, everything = self._config, self._verdict, self._project.everything
+    def _judge(self, session: pytest.Session, tests: list[ReportedTest], stop: BaseException | None) -> None:
+        """The run fails if any test does, if it stopped early, or if the suite misses one of its own gates."""
+        config, verdict, everything = self._config, self._verdict, self._invocation.everything
         inventory = self._inventory or self._take_inventory(session)
-        outcomes = [result.outcome for result in results]
-        verdict.runs = [outcome.run for outcome in outcomes]
+        results = [test.result for test in tests]
+        verdict.runs = [result.run for result in results]
         verdict.partial = config.option.agent_replay_shard or stop is not None or not (everything or inventory.whole)
         interrupted = isinstance(stop, KeyboardInterrupt) and not (session.shouldstop or session.testsfailed)
         if stop is not None and all(run.passed for run in verdict.runs):
             verdict.findings.append(NOTHING_CHECKED.finding("the run stopped early", help="run it again to the end"))
         if not interrupted:
-            self._probe(outcomes)
-            self._write_snapshots(outcomes)
-        verdict.notices += [outcome.notice for outcome in outcomes if outcome.notice]
+            self._probe(results)
+            self._write_snapshots(results)
+        verdict.notices += [result.notice for result in results if result.notice]
         if stop is None and everything:
             verdict.notices += tidy(
-                inventory, self._census.outcomes, self._project.locations, prune=config.option.agent_replay_prune
+                inventory, self._collection.outcomes, self._invocation.paths, prune=config.option.agent_replay_prune
             )
         if config.option.agent_replay_shard:
             verdict.notices.append("a shard: the suite's floors and `nothing-checked` are left to `agentreplay report`")
 
-        gate.apply_gates(verdict, self._project.settings, self._fail_under)
+        gate.apply_gates(verdict, self._invocation.settings, self._fail_under)
         # Suite findings and notices name tests and files, whose ids may hold a secret.
         verdict.findings = list(map(self._secrets.in_finding, verdict.findings))
         verdict.notices = list(map(self._secrets.hide, verdict.notices))
-        tell_pytest(config, results)
+        tell_pytest(config, tests)
         try:
-            self._annotations = gate.publish(verdict, self._destinations, self._project.locations.root)
+            self._annotations = gate.publish(verdict, self._destinations, self._invocation.paths.root)
         except InputError as error:
             verdict.findings.append(FILE_UNUSABLE.finding(str(error), help=""))
         self._concluded = True
@@ -133,26 +140,29 @@ class Controller:
             terminalreporter.line(annotation)
 
     def _take_inventory(self, session: pytest.Session) -> Inventory:
-        return take_inventory(self._census, session, self._project.locations)
+        return take_inventory(self._collection, session, self._invocation.paths)
 
-    def _probe(self, outcomes: list[Outcome]) -> None:
-        unsure = any(len(finding.clock_reads) > 1 for outcome in outcomes for finding in outcome.run.errors)
-        if self._project.probe != "never" and (unsure or any(outcome.layouts for outcome in outcomes)):
-            from agentreplay.plugin.probe import Probe
+    def _probe(self, results: list[PendingResult]) -> None:
+        # The probe is due for new or changed layers, and for a leaked time that may have come from several lines.
+        unsure = any(len(finding.clock_reads) > 1 for result in results for finding in result.run.errors)
+        if self._invocation.probe != "never" and (unsure or any(result.layouts for result in results)):
+            from agentreplay.probe.launcher import Launcher
+            from agentreplay.probe.parent import Probe
 
             # Not the tests' own durations, which are years long under freezegun.
             seconds = (monotonic() - self._started) * max(self._workers, 1)
-            Probe(self._config, seconds).examine(outcomes)
+            Probe(Launcher(self._config, PROBE_VARIABLE, seconds)).examine(results)
 
-    def _write_snapshots(self, outcomes: list[Outcome]) -> None:
-        written, refused = 0, {outcome.test for outcome in outcomes if not outcome.run.passed}
-        for outcome in outcomes:
-            if outcome.snapshot and outcome.test not in refused:
+    def _write_snapshots(self, results: list[PendingResult]) -> None:
+        """Only for tests that still pass after the probe."""
+        written, refused = 0, {result.test for result in results if not result.run.passed}
+        for result in results:
+            if result.snapshot and result.test not in refused:
                 try:
-                    snapshots.save(Path(outcome.path), outcome.snapshot)
+                    snapshots.save(Path(result.path), result.snapshot)
                     written += 1
                 except InputError as error:
-                    outcome.run.findings.insert(0, FILE_UNUSABLE.finding(str(error), help=""))
-        recorded = sum(outcome.recorded for outcome in outcomes)
+                    result.run.findings.insert(0, FILE_UNUSABLE.finding(str(error), help=""))
+        recorded = sum(result.recorded for result in results)
         if files := [count(n, noun) for n, noun in ((recorded, "cassette"), (written, "snapshot")) if n]:
             self._verdict.notices.append(f"wrote {' and '.join(files)}")

@@ -13,13 +13,16 @@ from agentreplay.core.rules import RULES, gates, unchecked
 from agentreplay.core.rules.layering import LAYER_CHANGED
 from agentreplay.core.verdict import Run
 from agentreplay.intercept import frames
-from agentreplay.plugin.declarations import Declaration
-from agentreplay.plugin.run import TestRun
+from agentreplay.plugin.item import CheckedItem
+from agentreplay.session.declarations import Declaration
+from agentreplay.session.session import Session
 
 
 class AgentClock:
-    def __init__(self, run: TestRun) -> None:
-        self._run = run
+    """The test's clock, as `agent_replay.clock`."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
 
     def advance(self, seconds: float | timedelta = 0, *, minutes: float = 0, hours: float = 0, days: float = 0) -> None:
         """Let time pass, as an idle user does: it moves the wall clock and ages the cache."""
@@ -27,20 +30,20 @@ class AgentClock:
         total += seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
         if total < 0:
             raise ValueError("the clock only moves forward")
-        self._run.traffic.advance(total)
+        self._session.advance(total)
 
 
 class AgentReplay:
-    def __init__(self, run: TestRun) -> None:
-        self._run = run
-        self.clock = AgentClock(run)
+    """What the `agent_replay` fixture gives a test: its declarations, its clock and its result so far."""
+
+    def __init__(self, test: CheckedItem) -> None:
+        self._test = test
+        self.clock = AgentClock(test.session)
 
     @cached_property
     def base_url(self) -> str:
         """A loopback endpoint for an agent in another process. It starts on first use and ends with the test."""
-        from agentreplay.plugin.endpoint import serving
-
-        return self._run.resources.enter_context(serving(self._run.traffic))
+        return self._test.serve()
 
     def fork(self, name: str, *, caller: str | None = None, prompt: str | None = None) -> AbstractContextManager[None]:
         """Declare a side request. It must still reuse its parent's prefix.
@@ -64,11 +67,11 @@ class AgentReplay:
             raise ValueError(
                 f"`{rule}` is not about a request, so it cannot be allowed; see `agentreplay explain {rule}`"
             )
-        self._run.traffic.declarations.allowances.append(Allowance(rule, reason, times))
+        self._test.session.allow(Allowance(rule, reason, times))
 
     def report(self) -> Run:
         """The result so far: `hit_rate`, `ceiling`, `efficiency`, `requests` and `findings`."""
-        return self._run.traffic.secrets.in_run(self._run.assess().result(completed=True, final=False))
+        return self._test.so_far()
 
     def _declare(
         self, name: str, kind: Literal["fork", "compaction"], caller: str | None, prompt: str | None
@@ -76,6 +79,6 @@ class AgentReplay:
         match = None
         if caller is not None or prompt is not None:
             match = ForkSetting.parse({"name": name, "caller": caller, "prompt": prompt}, f"{kind} `{name}`")
-        declaration = Declaration(Fork(name, kind), match, frames.origin(self._run.project.locations.root).line)
-        self._run.traffic.declarations.forks.append(declaration)
+        declaration = Declaration(Fork(name, kind), match, frames.origin(self._test.paths.root).line)
+        self._test.session.declare(declaration)
         return declaration

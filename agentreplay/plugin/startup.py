@@ -10,31 +10,49 @@ import pytest
 
 from agentreplay.app import settings
 from agentreplay.core.errors import InputError
+from agentreplay.intercept.router import Blocked
 from agentreplay.plugin import PROBE_VARIABLE, asked_for
 from agentreplay.plugin.controller import Controller
-from agentreplay.plugin.locations import Locations
-from agentreplay.plugin.project import Project
-from agentreplay.plugin.runner import Runner
+from agentreplay.plugin.credentials import Credentials
+from agentreplay.plugin.hooks import Hooks
+from agentreplay.plugin.invocation import Invocation
+from agentreplay.plugin.paths import Paths
+from agentreplay.session.dispatcher import Dispatcher
+
+
+class _BlockedCall(pytest.fail.Exception, Blocked):  # type: ignore[misc,name-defined]
+    """It is a pytest failure too, so pytest caches it as a wide fixture's result and fails each test that uses that."""
+
+    def __init__(self, message: str) -> None:
+        pytest.fail.Exception.__init__(self, message, pytrace=False)
 
 
 def start(config: pytest.Config, options: Any) -> None:
-    job = os.environ.pop(PROBE_VARIABLE, None)  # so that a pytest which a test starts is no probe
     try:
-        project = Project(
-            settings=settings.load(config.rootpath),
-            locations=Locations(config),
-            everything=bool(job) or asked_for(options),
-            record=None if job else options.agent_replay_record,
-            update=not job and getattr(options, "update_snapshots", False),
-            probe="never" if job else options.agent_replay_probe,
-        )
-        runner = Runner(config, project)
-        config.pluginmanager.register(runner, "agentreplay-runner")
-        if job:
-            from agentreplay.plugin.probed import Probed
-
-            config.pluginmanager.register(Probed(config, runner, Path(job)), "agentreplay-probed")
-        else:
-            config.pluginmanager.register(Controller(config, project, options), "agentreplay-controller")
+        _register(config, options, os.environ.pop(PROBE_VARIABLE, None))  # so a pytest that a test starts is no probe
     except InputError as error:
         raise pytest.UsageError(f"agentreplay: {error}") from None
+
+
+def _register(config: pytest.Config, options: Any, job: str | None) -> None:
+    register, paths = config.pluginmanager.register, Paths(config)
+    invocation = Invocation(
+        settings=settings.load(config.rootpath),
+        paths=paths,
+        everything=bool(job) or asked_for(options),
+        record=None if job else options.agent_replay_record,
+        update=not job and getattr(options, "update_snapshots", False),
+        probe="never" if job else options.agent_replay_probe,
+    )
+    dispatcher = Dispatcher(invocation.settings, paths.root, _BlockedCall, everything=invocation.everything)
+    config.add_cleanup(dispatcher.close)
+    register(Credentials(config, invocation), "agentreplay-credentials")
+    if job:
+        from agentreplay.probe.child import ProbeChild
+
+        probe = ProbeChild(config, Path(job), paths, dispatcher.patches)
+        register(Hooks(config, invocation, dispatcher, probe), "agentreplay-hooks")
+        register(probe, "agentreplay-probe")
+    else:
+        register(Hooks(config, invocation, dispatcher, None), "agentreplay-hooks")
+        register(Controller(config, invocation, dispatcher, options), "agentreplay-controller")

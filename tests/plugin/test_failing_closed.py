@@ -90,7 +90,7 @@ def test_an_unused_plugin_loads_next_to_nothing(project):
         "test_other.py", "import sys\ndef test(): print(sorted(m for m in sys.modules if 'agentreplay' in m))"
     )
     result = project.pytest("-s")
-    assert "['agentreplay', 'agentreplay.plugin', 'agentreplay.plugin.locations']" in result.stdout.str()
+    assert "['agentreplay', 'agentreplay.plugin', 'agentreplay.plugin.paths']" in result.stdout.str()
     assert "= agentreplay =" not in result.stdout.str()
 
 

@@ -176,7 +176,7 @@ def test_a_watched_test_is_probed(project):
 
 @pytest.mark.parametrize(("trouble", "words"), [("os._exit(3)", "status 3"), ("threading.Event().wait()", "it hung")])
 def test_a_probe_that_crashes_or_hangs_is_no_pass(project, trouble, words):
-    project.write("conftest.py", "from agentreplay.plugin import probe\nprobe._PATIENCE = 8")
+    project.write("conftest.py", "from agentreplay.probe import launcher\nlauncher._GRACE = 8")
     project.tests(
         f"import os, threading\ndef test():\n    if 'PYTHONHASHSEED' in os.environ: {trouble}\n    Agent().run()"
     )

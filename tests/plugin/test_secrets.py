@@ -105,3 +105,21 @@ def test_a_test_that_needed_a_secret_from_a_response_is_told_so(project):
     result = project.replay("--junitxml=junit.xml")
     assert "test_agent.py::test failed, and a replayed response holds a placeholder" in result.text
     assert "a replayed response holds a placeholder" in (project.path / "junit.xml").read_text()
+
+
+def test_a_key_that_the_first_test_has_replaced_is_still_redacted(project, monkeypatch):
+    project.tests("""
+        import os
+        AT_IMPORT = os.environ["MISTRAL_API_KEY"]
+
+        def test():
+            Agent().run()
+            print("sent with", AT_IMPORT)
+            assert "FAIL" not in os.environ
+    """)
+    monkeypatch.setenv("MISTRAL_API_KEY", "purple7monkey4dishwasher")
+    assert project.record().ret == 0
+    monkeypatch.setenv("FAIL", "1")
+    result = project.pytest("--agent-replay-probe=never")
+    assert "sent with <secret-1>" in result.stdout.str()
+    assert "purple7monkey4dishwasher" not in result.stdout.str()

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
-from agentreplay.plugin.locations import SNAPSHOT_EXTENSION, SNAPSHOT_FOLDER, Store
+from agentreplay.plugin.paths import SNAPSHOT_EXTENSION, SNAPSHOT_FOLDER, Store
 from agentreplay.storage import files
 
 _HEADER = re.compile(
     r'\s*(?:\{\s*"agentreplay": \d+,\s*"test": "|agentreplay snapshot, format \d+\s+test: )(.+?)::(?:\w+::)*(\w*)'
 )
+_DEFINITION = re.compile(r"\bdef (\w+)")
 
 
 class StoredFile(Struct, frozen=True):
+    """A cassette or snapshot of ours."""
+
     path: Path
     modules: list[Path]
     """Those that its place or its header could mean. The two differ when files were moved along with their module."""
@@ -55,3 +59,10 @@ def identify(path: Path, stores: Iterable[Store]) -> StoredFile | None:
     by_header = [store.base / header[1] for store in holding]
     own = function == header[2] and not set(by_place).isdisjoint(by_header)
     return StoredFile(path, [*by_place, *by_header], function, shared=not own)
+
+
+def functions_in(module: Path) -> set[str]:
+    """Read from its text, since it may not have been collected."""
+    with suppress(OSError):
+        return set(_DEFINITION.findall(module.read_text(errors="replace")))
+    return set()

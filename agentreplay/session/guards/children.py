@@ -12,25 +12,30 @@ import signal
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
+from agentreplay.core.rules.unchecked import CASSETTE_MISSING, UNREADABLE_REQUEST
 from agentreplay.intercept.clients import CLIENTS
 from agentreplay.intercept.patches import Patches
 from agentreplay.intercept.raw import RawRequest, address
-from agentreplay.intercept.router import Router
-from agentreplay.plugin.guard import is_listed, is_model_call, on_model_path, shown
-from agentreplay.plugin.parcels import pack, unpack
+from agentreplay.intercept.router import Blocked, Listener, Router
+from agentreplay.intercept.threads import Threads
+from agentreplay.session.guards.guard import Guard
+from agentreplay.session.hosts import matches, shown
+from agentreplay.session.ipc import pack, unpack
+from agentreplay.session.recognition import is_model_call, on_model_path
 
-IN_A_CHILD = "it was made in a child process, such as a `multiprocessing` worker"
-WAY_OUT = "make the call in a thread, or point the worker's client at `agent_replay.base_url`"
+_IN_A_CHILD = "it was made in a child process, such as a `multiprocessing` worker"
+_WAY_OUT = "make the call in a thread, or point the worker's client at `agent_replay.base_url`"
 
 
 class Note(Struct, frozen=True):
-    """A child's word about its first model call."""
+    """What a child tells its parent about its first model call."""
 
     starter: str
     """The test that started the child."""
@@ -39,14 +44,16 @@ class Note(Struct, frozen=True):
     """False if a mock or a fake server answered."""
 
 
-class ChildGuard(Struct):
-    """Listens in the child."""
+@dataclass
+class ChildGuard(Listener):
+    """The listener in a child process."""
 
     folder: str
     parent: int | None
     """The process to signal."""
     starter: str
     reachable: tuple[str, ...]
+    """Patterns for the hosts that a model call may go to."""
     relays: set[str]
     reported: bool = False
 
@@ -54,22 +61,16 @@ class ChildGuard(Struct):
         return on_model_path(raw)
 
     def route(self, raw: RawRequest) -> None:
-        if is_listed(*address(raw.url), self.reachable):
+        if matches(*address(raw.url), self.reachable):
             self.watch(raw)
         elif is_model_call(raw):
             self._report(raw, blocked=True)
             # An ordinary exception, because a pool hangs when any other kind kills its worker.
-            raise RuntimeError(f"agentreplay blocked a model call in a child process; {WAY_OUT}")
+            raise RuntimeError(f"agentreplay blocked a model call in a child process; {_WAY_OUT}")
 
     def watch(self, raw: RawRequest) -> None:
         if is_model_call(raw):
             self._report(raw, blocked=False)
-
-    def connecting(self, host: str, port: int) -> None:
-        pass
-
-    def bypassed(self, method: str, host: str, port: int, path: str, *, watched: bool) -> None:
-        pass
 
     def _report(self, raw: RawRequest, *, blocked: bool) -> None:
         if self.reported:
@@ -84,7 +85,7 @@ class ChildGuard(Struct):
 
 
 class _InSpawnedChild:
-    """Travels with the data that prepares a spawned child. Unpickling it there hooks the child's clients."""
+    """Added to the data that prepares a spawned child. Unpickling it there hooks the child's clients."""
 
     def __init__(self, guard: ChildGuard) -> None:
         self._guard = guard
@@ -95,23 +96,19 @@ class _InSpawnedChild:
 
 def _guard_this_process(guard: ChildGuard) -> None:
     router = Router()
-    router.listener, router.relays = guard, guard.relays  # type: ignore[assignment]
+    router.listener, router.relays = guard, guard.relays
     for client in CLIENTS:
         client.install(router, Patches())
 
 
 class Children:
-    """The parent's side."""
+    """The parent's side: gives each new child a guard, and turns the children's notes into incidents."""
 
-    def __init__(
-        self,
-        router: Router,
-        patches: Patches,
-        terms: Callable[[], tuple[str, tuple[str, ...]] | None],
-        on_signal: Callable[[], None],
-    ) -> None:
-        """`terms` gives the running test and the hosts that it may reach, or None if it may go live."""
-        self._router, self._terms, self._on_signal = router, terms, on_signal
+    def __init__(self, router: Router, patches: Patches, threads: Threads, guard: Callable[[], Guard]) -> None:
+        """`guard` gives the one whose hosts and incidents apply at the moment."""
+        self._router, self._threads, self._parents_guard = router, threads, guard
+        self._failed_tests: set[str] = set()
+        self._interruptible = False
         self._folder: str | None = None
         self._signalled: int | None = None
         self._forking: ChildGuard | None = None
@@ -121,39 +118,67 @@ class Children:
             "multiprocessing.spawn", lambda spawn: patches.wrap(spawn, "get_preparation_data", self._preparing)
         )
 
-    def notes(self) -> Iterator[Note]:
+    @contextmanager
+    def interrupting(self) -> Iterator[None]:
+        """Around the user's code. A call that a child blocks meanwhile raises `Blocked` in it."""
+        self._interruptible = True
+        try:
+            yield
+        finally:
+            self._interruptible = False
+            self.read_notes()
+
+    def read_notes(self) -> Blocked | None:
+        """Returns what to raise, if a child has blocked a call."""
+        incidents, blocked = self._parents_guard().incidents, None
+        for note in self._take_notes():
+            message = f"a model call to {note.url} was {'blocked' if note.blocked else 'not checked'}: {_IN_A_CHILD}"
+            if not note.blocked:
+                incidents.note_unchecked(UNREADABLE_REQUEST.finding(message, help=_WAY_OUT))
+            elif note.starter not in self._failed_tests:  # the other workers of one pool say the same
+                blocked = incidents.block(CASSETTE_MISSING.finding(message, help=_WAY_OUT))
+                self._failed_tests |= {note.starter} - {self._threads.run.name}
+        return blocked
+
+    def close(self) -> None:
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _take_notes(self) -> Iterator[Note]:
         for path in sorted(Path(self._folder).glob("*.json")) if self._folder else ():
             with suppress(FileNotFoundError):  # the signal's handler took it meanwhile
                 note = unpack(path.read_text(), Note)
                 path.unlink()
                 yield note
 
-    def close(self) -> None:
-        if self._folder:
-            shutil.rmtree(self._folder, ignore_errors=True)
+    def _on_signal(self, *_: object) -> None:
+        if self._interruptible and (blocked := self.read_notes()):
+            raise blocked
 
-    def _guard(self) -> ChildGuard | None:
+    def _new_guard(self) -> ChildGuard | None:
+        """None while a test runs that is left alone, whose children may go live too."""
         if isinstance(self._router.listener, ChildGuard):  # a child's child
             return self._router.listener
-        if (terms := self._terms()) is None:
+        if (starter := self._threads.current) is None:
             return None
         self._folder = self._folder or tempfile.mkdtemp(prefix="agentreplay-")
         free = hasattr(signal, "SIGUSR2") and signal.getsignal(signal.SIGUSR2) is signal.SIG_DFL
         if free and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGUSR2, lambda *_: self._on_signal())
+            signal.signal(signal.SIGUSR2, self._on_signal)
             self._signalled = os.getpid()
-        return ChildGuard(self._folder, self._signalled, *terms, self._router.relays)
+        reachable = self._parents_guard().hosts.patterns()
+        return ChildGuard(self._folder, self._signalled, starter.name, reachable, self._router.relays)
 
     def _before_fork(self) -> None:
-        self._forking = self._guard()
+        self._forking = self._new_guard()
 
     def _after_fork(self) -> None:
         if self._forking:
-            self._router.listener, self._router.divert = self._forking, lambda: None  # type: ignore[assignment]
+            self._router.listener, self._router.divert = self._forking, lambda: None
 
     def _preparing(self, prepare: Callable[[str], dict[str, Any]]) -> Callable[[str], dict[str, Any]]:
         def prepared(name: str) -> dict[str, Any]:
-            guard = self._guard()
+            guard = self._new_guard()
             return prepare(name) | ({"agentreplay": _InSpawnedChild(guard)} if guard else {})
 
         return prepared

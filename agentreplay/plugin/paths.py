@@ -1,7 +1,7 @@
 """Where a test's cassette and snapshot are kept.
 
 The places follow from the test's own file and never from pytest's rootdir, which moves with the command line. A test
-that lost sight of its cassette would go live.
+whose cassette was not found would go live.
 """
 
 from __future__ import annotations
@@ -38,7 +38,9 @@ class Store(NamedTuple):
         return self.mirror(module).with_suffix("")
 
 
-class Locations:
+class Paths:
+    """Finds each test's files, and names tests and files for messages."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self.stores = cache(self._find_stores)

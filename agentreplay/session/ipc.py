@@ -1,4 +1,4 @@
-"""Values on their way to another process, as ASCII, since xdist cannot carry a lone surrogate."""
+"""Encoding values for another process. The text is ASCII, since xdist cannot carry a lone surrogate."""
 
 import json
 from typing import TypeVar

@@ -1,4 +1,4 @@
-"""How a test's outcome travels on pytest's reports, which cross from an xdist worker to the controller."""
+"""Attaching a test's result to pytest's reports, which xdist sends from a worker to the controller."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import pytest
 from msgspec import Struct
 
-from agentreplay.plugin.outcome import Outcome
-from agentreplay.plugin.parcels import pack, unpack
+from agentreplay.session.ipc import pack, unpack
+from agentreplay.session.result import PendingResult
 
 
 class Tag(Struct, kw_only=True):
@@ -18,7 +18,7 @@ class Tag(Struct, kw_only=True):
     """The same for all attempts at one test. Unlike a node id, it is never shared with another test."""
     ours: bool
     """The test's failure is agentreplay's and not its own."""
-    outcome: Outcome | None = None
+    result: PendingResult | None = None
     """On the teardown report."""
 
     def put_on(self, report: pytest.TestReport) -> None:
@@ -35,25 +35,25 @@ class Tag(Struct, kw_only=True):
         return item
 
 
-class Result(Struct):
-    """The last attempt at a test."""
+class ReportedTest(Struct):
+    """The last attempt at a test, as the controller heard of it."""
 
-    outcome: Outcome
+    result: PendingResult
     report: pytest.TestReport
     """The one that stands for the test: that of its body, or of a set-up that did not get that far."""
     failed_by_us: bool
 
 
-def final_results(reports: Iterable[pytest.TestReport]) -> list[Result]:
+def reported_tests(reports: Iterable[pytest.TestReport]) -> list[ReportedTest]:
     """By name. Tests that were skipped, or that failed as `xfail` expects, are left out."""
     main: dict[str, tuple[pytest.TestReport, bool]] = {}
-    results: dict[str, Result] = {}
+    tests: dict[str, ReportedTest] = {}
     for report in reports:
         tag = Tag.on(report)
         assert tag
-        if tag.outcome:
-            results[tag.item] = Result(tag.outcome, *main.pop(tag.item, (report, tag.ours)))
+        if tag.result:
+            tests[tag.item] = ReportedTest(tag.result, *main.pop(tag.item, (report, tag.ours)))
         else:
             main[tag.item] = report, tag.ours
-    counted = (result for result in results.values() if not result.report.skipped)
-    return sorted(counted, key=lambda result: result.outcome.run.name)
+    counted = (test for test in tests.values() if not test.report.skipped)
+    return sorted(counted, key=lambda test: test.result.run.name)

@@ -8,7 +8,7 @@ import pytest
 
 from agentreplay.core.text import Hide
 from agentreplay.core.verdict import Run
-from agentreplay.plugin.results import Result
+from agentreplay.plugin.reporting.tags import ReportedTest
 from agentreplay.report.findings import failure
 
 
@@ -47,11 +47,11 @@ def add_remark(report: pytest.TestReport, remark: str) -> None:
         report.longrepr = f"{report.longrepr}\n\n{remark}"
 
 
-def tell_pytest(config: pytest.Config, results: list[Result]) -> None:
-    """A cause that many tests share is spelled out for the first of them only."""
+def tell_pytest(config: pytest.Config, tests: list[ReportedTest]) -> None:
+    """Fails each test whose run has errors. A cause that many share is spelled out for the first of them only."""
     first_with: dict[tuple[object, ...], Run] = {}
-    for result in results:
-        run, report = result.outcome.run, result.report
+    for test in tests:
+        run, report = test.result.run, test.report
         if not run.errors:
             continue
         first = first_with.setdefault(tuple((finding.cause, finding.help) for finding in run.errors), run)
@@ -62,7 +62,7 @@ def tell_pytest(config: pytest.Config, results: list[Result]) -> None:
             )
         if report.passed:
             _fail_late(config, report, text)
-        elif result.failed_by_us:
+        elif test.failed_by_us:
             report.longrepr = _Failure(text, report)  # type: ignore[assignment]
         else:
             report.sections.append(("agentreplay", text))

@@ -32,6 +32,8 @@ class Declaration:
 
 
 class Declarations:
+    """What a test has declared, on top of the forks in the project's settings."""
+
     def __init__(self, project_forks: Sequence[ForkSetting]) -> None:
         self.forks: list[Declaration] = []
         self.allowances: list[Allowance] = []
@@ -39,13 +41,17 @@ class Declarations:
         self._used: set[Declaration] = set()
 
     def surrounding(self) -> Declaration | None:
-        """A task inherits the block that it was made in. A thread inherits nothing, so any open block counts for it."""
+        """The `with` block that the current call is in.
+
+        A task inherits the block that it was made in. A thread inherits nothing, so any open block counts for it.
+        """
         if (inside := _inside.get()) in self.forks:
             return inside
         here = threading.get_ident()
         return next((own for own in reversed(self.forks) if own.opened_in not in (None, here)), None)
 
     def resolve(self, surrounding: Declaration | None, prompt: Prompt, callers: Sequence[str]) -> Fork | None:
+        """The fork that a request belongs to: its block's, else the test's first match, else the project's."""
         matching = [own for own in self.forks if own.match and declared_fork([own.match], prompt, callers)]
         if surrounding and not surrounding.match:
             matching.insert(0, surrounding)

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 
-class Census:
-    """Sees each test as it is collected, before any selection."""
+class Collection:
+    """A pytest plugin that sees each test as it is collected, before any selection."""
 
     def __init__(self, config: pytest.Config, root: Path) -> None:
         self._config, self._root = config, root

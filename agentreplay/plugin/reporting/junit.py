@@ -12,11 +12,13 @@ import pytest
 
 from agentreplay.core.text import PLACEHOLDER
 from agentreplay.core.verdict import Verdict
-from agentreplay.plugin.results import Result, Tag
+from agentreplay.plugin.reporting.tags import ReportedTest, Tag
 from agentreplay.report.findings import describe
 
 
 class JUnit:
+    """Takes the writer's place from `hold` to `release`, and then gives it the final reports."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._plugins = config.pluginmanager
         self._wanted = bool(getattr(config.known_args_namespace, "xmlpath", None))
@@ -42,11 +44,11 @@ class JUnit:
         if self._writer:
             self._plugins.unregister(self)
 
-    def release(self, verdict: Verdict, results: list[Result]) -> None:
+    def release(self, verdict: Verdict, tests: list[ReportedTest]) -> None:
         if not self._writer:
             return
         self._plugins.register(self._writer)
-        redacted = {r.report.nodeid: name for r in results if PLACEHOLDER.search(name := r.outcome.run.name)}
+        redacted = {test.report.nodeid: name for test in tests if PLACEHOLDER.search(name := test.result.run.name)}
         for report in [*_last_attempts(self._held), *_gate_reports(verdict)]:
             if report.nodeid in redacted:
                 report.nodeid = redacted[report.nodeid]

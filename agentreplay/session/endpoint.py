@@ -17,8 +17,8 @@ from agentreplay.http.exchange import Exchange, Response
 from agentreplay.intercept import replaying
 from agentreplay.intercept.capture import Capture
 from agentreplay.intercept.raw import RawRequest
-from agentreplay.intercept.router import Blocked
-from agentreplay.plugin.traffic import Recording, Traffic
+from agentreplay.intercept.router import Blocked, Router
+from agentreplay.session.session import Session
 
 # Calls are recorded under this name, so that a cassette holds neither a port nor the upstream, and replays with any.
 _ORIGIN = "http://base-url.invalid"
@@ -30,9 +30,9 @@ Begin = Callable[[int, Iterable[tuple[str, str]]], None]
 
 
 @contextmanager
-def serving(traffic: Traffic) -> Iterator[str]:
+def serving(session: Session, router: Router) -> Iterator[str]:
     """Yields the base URL."""
-    relay, router = _Relay(traffic), traffic.sockets._router
+    relay = _Relay(session, router)
     channels: dict[int, Any] = {}
     server = create_server(
         relay,
@@ -70,12 +70,12 @@ def _upstream(settings: Settings) -> str:
 
 
 class _Relay:
-    """The WSGI application. It is bound to one test's traffic, so a late call cannot fall to the next test."""
+    """The WSGI application. It is bound to one test's session, so a late call cannot fall to the next test."""
 
-    def __init__(self, traffic: Traffic) -> None:
-        self._traffic = traffic
-        self._upstream = _upstream(traffic.project.settings)  # now, before the test points the variable at us
-        self._client = httpx2.Client(timeout=_TIMEOUT) if isinstance(traffic, Recording) else None
+    def __init__(self, session: Session, router: Router) -> None:
+        self._session, self._router = session, router
+        self._upstream = _upstream(session.settings)  # now, before the test points the variable at us
+        self._client = httpx2.Client(timeout=_TIMEOUT) if session.goes_live else None
 
     def __call__(self, environ: dict[str, Any], start_response: Callable[..., object]) -> Iterator[bytes]:
         def begin(status: int, headers: Iterable[tuple[str, str]]) -> None:
@@ -86,7 +86,7 @@ class _Relay:
             return _error(begin, 400, "this endpoint is a base URL, not a proxy")
         raw = RawRequest(environ["REQUEST_METHOD"], _ORIGIN + target, _headers(environ), environ["wsgi.input"].read())
         try:
-            decision = self._traffic.route(raw)
+            decision = self._session.route(raw)
         except Blocked as blocked:
             return _error(begin, 400, str(blocked))
         if isinstance(decision, Exchange):
@@ -104,7 +104,7 @@ class _Relay:
         headers = httpx2.Headers(raw.headers, encoding="latin-1")
         request = client.build_request(raw.method, url, headers=headers, content=raw.body)
         try:
-            with self._traffic.sockets._router.going_ahead(capture):
+            with self._router.going_ahead(capture):
                 response = client.send(request, stream=True)
         except httpx2.RequestError:
             yield from _replayed(begin, capture.so_far())

@@ -1,0 +1,171 @@
+"""The hooks around each test, in whichever process runs it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from agentreplay.app.settings import Marker
+from agentreplay.core.errors import InputError
+from agentreplay.intercept.router import Blocked
+from agentreplay.plugin import wants_replay
+from agentreplay.plugin.cassette_file import CassetteFile
+from agentreplay.plugin.fixture import AgentReplay
+from agentreplay.plugin.invocation import Invocation
+from agentreplay.plugin.item import SECRET_WAS_REPLACED, CheckedItem
+from agentreplay.plugin.reporting.failures import add_remark, redact_report
+from agentreplay.plugin.reporting.tags import Tag
+from agentreplay.report.findings import failure
+from agentreplay.session.dispatcher import Dispatcher
+
+if TYPE_CHECKING:
+    from agentreplay.probe.child import ProbeChild
+
+Wrapper = Generator[None, Any, Any]
+
+
+class Hooks:
+    """Opens a session for each test that is checked, and turns what it finds into the test's failure."""
+
+    def __init__(
+        self, config: pytest.Config, invocation: Invocation, dispatcher: Dispatcher, probe: ProbeChild | None
+    ) -> None:
+        self._invocation, self._dispatcher, self._probe = invocation, dispatcher, probe
+        self._test: CheckedItem | None = None
+        self._failed_by_us = False
+        self._first_to_use: dict[Path, pytest.Item] = {}
+        config.add_cleanup(lambda: self._test.close() if self._test else None)  # an interrupt skips teardown
+
+    def fixture(self) -> AgentReplay:
+        if self._test is None:
+            pytest.fail("name `agent_replay` as an argument, or mark the test with it", pytrace=False)
+        return AgentReplay(self._test)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Wrapper:
+        invocation = self._invocation
+        last_attempt = self._test if self._test and self._test.item is item else None  # as a rerun plugin makes them
+        self._test, self._failed_by_us = None, False
+        try:
+            marker, settings = _marker_of(item), invocation.settings_for(item.path.parent)
+        except InputError as error:
+            pytest.fail(f"agentreplay: {error}", pytrace=False)
+        cassette = CassetteFile(item, marker.cassette, invocation.paths)
+        if invocation.everything or wants_replay(item) or cassette.path.exists():
+            self._test = CheckedItem(
+                item,
+                marker,
+                settings,
+                cassette,
+                invocation,
+                self._dispatcher,
+                record=self._due_for_recording(cassette, item),
+                probe=self._probe,
+                last_attempt=last_attempt,
+            )
+        with self._running_fixtures():
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Wrapper:
+        """Fails a test that passed but has errors, and one that had a call blocked. Any other failure is its own."""
+        if (test := self._test) is None:
+            return (yield)
+        try:
+            with self._dispatcher.children.interrupting():
+                returned = yield
+        except BaseException as error:
+            test.mark_incomplete()
+            if isinstance(error, KeyboardInterrupt | pytest.exit.Exception) or not test.session.stopped:
+                raise
+            returned = None  # the blocked call is reported in place of whatever error it led to
+        if getattr(item, "_excinfo", None):  # a unittest case keeps its failure aside
+            test.mark_incomplete()
+            if test.session.stopped:
+                del item._excinfo[:]  # type: ignore[attr-defined]
+        if test.relevant and (test.completed or test.session.stopped) and (run := test.result().run).errors:
+            self._failed_by_us = True
+            pytest.fail(failure(run), pytrace=False)
+        return returned
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self) -> Wrapper:
+        if (test := self._test) is None:
+            return (yield)
+        test.session.begin_teardown()
+        try:
+            with self._running_fixtures():
+                return (yield)
+        finally:
+            test.close()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
+        """The result is attached to the teardown report, which xdist sends from a worker to the controller."""
+        report = yield
+        if (test := self._test) is None:
+            return report
+        last, result = call.when == "teardown", None
+        gave_up = report.skipped and call.when == "setup"
+        if (gave_up or report.failed) and not last and not self._failed_by_us:
+            test.mark_incomplete()
+        if test.relevant:
+            redact_report(report, test.session.secrets.hide)
+            if report.failed and test.may_miss_a_secret():
+                add_remark(report, SECRET_WAS_REPLACED)
+            result = test.finish() if last else None
+            Tag(item=f"{os.getpid()}-{id(test.item)}", ours=self._failed_by_us, result=result).put_on(report)
+        if last and self._probe:
+            self._probe.end_test(test.name, result)
+        return report
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Wrapper:
+        """A wider fixture belongs to no one test, so its set-up and teardown get neither cassette nor clock."""
+        if fixturedef.scope == "function":
+            return (yield)
+        dispatcher = self._dispatcher
+        dispatcher.suspend_test(fixturedef)
+        try:
+            return (yield)
+        finally:
+            dispatcher.resume_test(fixturedef)
+            fixturedef.addfinalizer(lambda: dispatcher.suspend_test(fixturedef))  # the last one added runs first
+
+    def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[Any]) -> None:
+        self._dispatcher.resume_test(fixturedef)
+
+    def _due_for_recording(self, cassette: CassetteFile, item: pytest.Item) -> bool:
+        """Of the tests that share a cassette, the first records it and the others replay it."""
+        if not (record := self._invocation.record):
+            return False
+        first = self._first_to_use.setdefault(cassette.path, item) is item
+        return not cassette.path.exists() or (record == "all" and first and not cassette.from_newer_release)
+
+    @contextmanager
+    def _running_fixtures(self) -> Iterator[None]:
+        """A call that is blocked in a fixture fails the test with the full finding."""
+        try:
+            with self._dispatcher.children.interrupting():
+                yield
+        except Blocked:
+            if self._test is None or not self._test.session.stopped:
+                raise
+            self._test.mark_incomplete()
+            self._failed_by_us = True
+            raise pytest.fail.Exception(failure(self._test.result().run), pytrace=False) from None
+
+
+def _marker_of(item: pytest.Item) -> Marker:
+    """Markers nearer the test override those on its class or module."""
+    markers = list(item.iter_markers("agent_replay"))
+    if any(marker.args for marker in markers):
+        raise InputError(f"the agent_replay marker takes only keywords: {', '.join(Marker.model_fields)}")
+    return Marker.parse(
+        {k: v for marker in reversed(markers) for k, v in marker.kwargs.items()}, "the agent_replay marker"
+    )

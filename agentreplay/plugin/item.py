@@ -1,0 +1,171 @@
+"""One test from set-up to teardown: putting its session together, and getting its result."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+import pytest
+from msgspec import structs
+
+from agentreplay.app.settings import Marker, Settings
+from agentreplay.core.rules import RULES, unchecked
+from agentreplay.core.snapshot import Layout, without_secrets
+from agentreplay.core.verdict import Run
+from agentreplay.intercept.clock.stepping import Clock
+from agentreplay.plugin import credentials, wants_replay
+from agentreplay.plugin.cassette_file import CassetteFile
+from agentreplay.plugin.invocation import Invocation
+from agentreplay.session.dispatcher import Dispatcher
+from agentreplay.session.log import RequestLog
+from agentreplay.session.replay import Replay
+from agentreplay.session.responder import Live, Responder, Watch
+from agentreplay.session.result import PendingResult, SnapshotCheck
+from agentreplay.session.session import Session
+
+if TYPE_CHECKING:
+    from agentreplay.probe.child import ProbeChild
+
+SECRET_WAS_REPLACED = "a replayed response holds a placeholder such as `<secret-1>` where the real one held a secret"
+
+
+class CheckedItem:
+    """One attempt at a test. Its session hears the process's calls from construction until `close`."""
+
+    def __init__(
+        self,
+        item: pytest.Item,
+        marker: Marker,
+        settings: Settings,
+        cassette: CassetteFile,
+        invocation: Invocation,
+        dispatcher: Dispatcher,
+        *,
+        record: bool,
+        probe: ProbeChild | None,
+        last_attempt: CheckedItem | None,
+    ) -> None:
+        self.item, self.paths = item, invocation.paths
+        self.name = self.paths.test_name(item)
+        self.completed = True
+        """False once the test has failed or skipped itself."""
+        self._marker, self._cassette, self._invocation = marker, cassette, invocation
+        self._dispatcher, self._probe = dispatcher, probe
+        self._earlier_break = last_attempt._break_to_inherit() if last_attempt else None
+        self._cached: tuple[object, PendingResult] | None = None
+        self._resources = ExitStack()
+        self.session = self._new_session(settings, record=record)
+        dispatcher.begin_test(self.name, self.session)
+
+    @property
+    def relevant(self) -> bool:
+        """Otherwise the test runs and is reported as if the plugin were absent."""
+        return not self.session.empty or self._marker.gates or self._earlier_break is not None
+
+    def serve(self) -> str:
+        """Starts a loopback endpoint that lasts until the test ends, and returns its URL."""
+        from agentreplay.session.endpoint import serving
+
+        return self._resources.enter_context(serving(self.session, self._dispatcher.router))
+
+    def mark_incomplete(self) -> None:
+        self.completed = False
+
+    def close(self) -> None:
+        self._dispatcher.end_test()
+        self._resources.close()
+
+    def so_far(self) -> Run:
+        """The redacted result in the middle of the test."""
+        run, _ = self.session.assess(self._run_name(), self._marker, completed=True, final=False)
+        return self.session.secrets.in_run(run)
+
+    def result(self) -> PendingResult:
+        """Asked for when the body ends and again after teardown. It is worked out anew only if something changed."""
+        final = self.session.final
+        state = self.session.revision, self.completed, final
+        if self._cached is None or self._cached[0] != state:
+            self._cached = state, self._judge(final)
+        return self._cached[1]
+
+    def finish(self) -> PendingResult:
+        """The result after teardown. A recording is saved only if the test itself passed."""
+        session, name, notice, recorded = self.session, self.result().run.name, None, False
+        if session.mode == "recorded":
+            if self.completed and not session.stopped:
+                recorded = self._cassette.save(session)
+            else:
+                notice = f"{name} was not recorded: the test did not pass"
+        elif self.may_miss_a_secret():
+            notice = f"{name} failed, and {SECRET_WAS_REPLACED}"
+        return structs.replace(self.result(), notice=notice, recorded=recorded)
+
+    def may_miss_a_secret(self) -> bool:
+        """The test failed by itself after a redacted response, so the redaction may be the cause."""
+        return not (self.completed or self.session.stopped) and self.session.gave_a_placeholder()
+
+    def _new_session(self, settings: Settings, *, record: bool) -> Session:
+        cassette, root = self._cassette, self.paths.root
+        replay = not record and cassette.path.exists()
+        if replay or (not record and wants_replay(self.item)):
+            self._resources.enter_context(credentials.offline(self._invocation))
+        log, guard = RequestLog(settings), self._dispatcher.new_guard(settings)
+        responder: Responder
+        if record:
+            responder = Live(cassette.advice, root)
+        elif replay:
+            responder = Replay(cassette.advice, guard.hosts, root, log, cassette.path, cassette.name)
+        else:
+            responder = Watch(cassette.advice, guard.hosts)
+        step = settings.clock_step if self._marker.clock_step is None else self._marker.clock_step
+        if self._probe:
+            clock = self._probe.begin_test(responder.instant, step)
+        else:
+            clock = Clock(root, settings.clock, responder.instant, step)
+        return Session(responder, log, guard, clock, root)
+
+    def _run_name(self) -> str:
+        """A node id lacks the folder of a module outside the rootdir, so it would not tell two such tests apart."""
+        return self.item.nodeid if self.item.path.is_relative_to(self.item.config.rootpath) else self.name
+
+    def _break_to_inherit(self) -> PendingResult | None:
+        """A rerun cannot clear a break: one that shows only on a cold start is still real."""
+        result = self.result() if self.relevant else None
+        broken = result and any(RULES[error.rule] not in unchecked.RULES for error in result.run.errors)
+        return result if broken else self._earlier_break
+
+    def _judge(self, final: bool) -> PendingResult:
+        item, paths, secrets = self.item, self.paths, self.session.secrets
+        folders = paths.base(item.path), paths.root
+        run, layouts = self.session.assess(
+            self._run_name(), self._marker, folders, completed=self.completed, final=final
+        )
+        run.location = f"{paths.show(item.path)}:{(item.location[1] or 0) + 1}"
+        if self._earlier_break and not run.errors:
+            return PendingResult(test=self.name, run=structs.replace(self._earlier_break.run, completed=run.completed))
+        result = PendingResult(test=self.name, run=run)
+        if self._probe:
+            result.layouts, renamed = without_secrets(layouts, secrets.hide)
+            result.secrets = {renamed[old]: n for old, n in secrets.redactor.checksums().items() if old in renamed}
+        elif final:
+            result = self._against_snapshot(run, layouts)
+        result.run = secrets.in_run(run)
+        return result
+
+    def _against_snapshot(self, run: Run, layouts: list[Layout]) -> PendingResult:
+        item, paths, invocation = self.item, self.paths, self._invocation
+        path = paths.snapshot(item)
+        check = SnapshotCheck(
+            test=self.name,
+            header=paths.test_name(item, paths.base(item.path)),
+            path=path,
+            name=paths.show(path),
+            settings=self.session.settings,
+            update=invocation.update,
+            recording=bool(invocation.record),
+            probe=invocation.probe if self._marker.probe else "never",
+        )
+        result = check.compare(run, layouts, self.session.secrets.hide)
+        if result.snapshot:
+            result.path = str(paths.snapshot(item, secret=result.snapshot.test != check.header))
+        return result

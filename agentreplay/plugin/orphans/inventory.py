@@ -1,0 +1,101 @@
+"""Comparing the stored files with the collected tests."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+
+import pytest
+from msgspec import Struct
+
+from agentreplay.plugin.orphans import stored
+from agentreplay.plugin.orphans.collection import Collection
+from agentreplay.plugin.paths import SNAPSHOT_FOLDER, Paths
+
+
+class Orphan(Struct, frozen=True):
+    """A file that no collected test claims."""
+
+    path: str
+    origins: list[str]
+    """Its module and its function, one of which a renamed test is likely to have kept."""
+    possible_use: str
+    """Why it may be in use all the same. Empty if there is no such reason."""
+
+
+class Claimant(Struct, frozen=True):
+    """A test that lacks a file, and so may be an orphan's test under a new name."""
+
+    node: str
+    suffix: str
+    origins: list[str]
+
+
+class Inventory(Struct, kw_only=True):
+    """What a process that collected the tests knows about the stored files."""
+
+    whole: bool
+    """Every test that has a file was selected."""
+    orphans: list[Orphan] = []
+    claimants: list[Claimant] = []
+
+
+def take_inventory(collection: Collection, session: pytest.Session, paths: Paths) -> Inventory:
+    places = {item: _places(item, paths) for item in collection.items(session)}
+    folders = {item.path.parent for item in places}
+    stores = {store for folder in {paths.root, *folders} for store in paths.stores(folder)}
+    found = set(
+        stored.search(stores, folders | {folder for folder, names in collection.tree if SNAPSHOT_FOLDER in names})
+    )
+    collected = collection.modules(session)
+    whole = bool(collected) and not session.config.option.keyword
+    whole = whole and all(found.isdisjoint(_flat(places[item])) for item in places.keys() - set(session.items))
+
+    unclaimed = found.difference(*map(_flat, places.values()))
+    uses, orphans = _PossibleUses(collection, paths, collected, list(places)), []
+    for file in filter(None, (stored.identify(path, stores) for path in sorted(unclaimed))):
+        if any(module not in collected and module.exists() for module in file.modules):
+            whole = False
+        else:
+            orphans.append(Orphan(str(file.path), [*map(str, file.modules), file.function], uses.about(file)))
+    claimants = [
+        Claimant(item.nodeid, kind[0].suffix, [str(item.path), _function(item)])
+        for item, kinds in (places.items() if orphans else ())
+        for kind in kinds
+        if found.isdisjoint(kind)
+    ]
+    return Inventory(whole=whole, orphans=orphans, claimants=claimants)
+
+
+class _PossibleUses:
+    """Finds a reason why a file that no collected test claims may still be in use."""
+
+    def __init__(self, collection: Collection, paths: Paths, collected: set[Path], items: list[pytest.Item]) -> None:
+        self._collection, self._show, self._collected = collection, paths.show, collected
+        self._functions = {(item.path, _function(item)) for item in items}
+        self._uncollected = cache(lambda: [path for path in collection.test_files() if path not in collected])
+        self._defined = cache(stored.functions_in)
+
+    def about(self, file: stored.StoredFile) -> str:
+        if not any(map(self._collection.covers, file.modules)):
+            return "its test was outside this run"
+        if file.shared and self._uncollected():
+            return f"{self._show(self._uncollected()[0])} was not collected, and may share it"
+        for module in [*self._collected.intersection(file.modules), *self._uncollected()]:
+            if (module, file.function) not in self._functions and file.function in self._defined(module):
+                return f"{self._show(module)} defines `{file.function}`, which was not collected"
+        return ""
+
+
+def _function(item: pytest.Item) -> str:
+    return item.name.partition("[")[0]
+
+
+def _places(item: pytest.Item, paths: Paths) -> tuple[list[Path], list[Path]]:
+    """Where its cassette may be, and where its snapshot."""
+    names = (marker.kwargs["cassette"] for marker in item.iter_markers("agent_replay") if marker.kwargs.get("cassette"))
+    return paths.cassette_places(item, next(map(str, names), None)), paths.snapshot_places(item)
+
+
+def _flat(places: tuple[list[Path], list[Path]]) -> list[Path]:
+    return [*places[0], *places[1]]

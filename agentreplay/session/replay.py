@@ -1,0 +1,121 @@
+"""The responder that answers from a cassette."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from agentreplay import providers
+from agentreplay.app.analysis import Interpreter
+from agentreplay.core.errors import InputError
+from agentreplay.core.prompt import Prompt
+from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE, FILE_UNUSABLE
+from agentreplay.core.text import count
+from agentreplay.core.verdict import Finding
+from agentreplay.http.exchange import Exchange, Request
+from agentreplay.intercept.clock.stepping import Clock
+from agentreplay.intercept.credentials import libraries
+from agentreplay.intercept.raw import address
+from agentreplay.intercept.sockets import is_loopback
+from agentreplay.session.hosts import Hosts, shown
+from agentreplay.session.log import RequestLog
+from agentreplay.session.matching import Matcher
+from agentreplay.session.responder import Advice, Answer, Responder
+from agentreplay.storage import cassettes
+
+_PLACEHOLDER = re.compile(rb"(?:<|&lt;)secret-\d")
+
+
+class Replay(Responder):
+    """Gives recorded responses, and lets nothing leave the machine but calls to other services on listed hosts."""
+
+    mode = "replayed"
+
+    def __init__(self, advice: Advice, hosts: Hosts, root: Path, log: RequestLog, path: Path, name: str) -> None:
+        """Reads the cassette at `path`, which messages call `name`. A damaged one is a `failure` with no answers."""
+        super().__init__(advice)
+        self._hosts, self._root, self._log = hosts, root, log
+        self._interpreter = Interpreter(log.readers)
+        try:
+            cassette = cassettes.load(path, name, log.pieces)
+            self._matcher = Matcher(cassette.exchanges, log.readers)
+            self.instant = cassette.recorded_at.timestamp()
+        except InputError as error:
+            message = str(error) if str(error).startswith(name) else f"{name}: {error}"
+            help_ = "" if cassettes.is_newer(path) else f"restore it from version control, or {advice()}"
+            self.failure = FILE_UNUSABLE.finding(message, help=help_)
+            self._matcher = Matcher([], log.readers)
+
+    def respond(self, request: Request) -> Answer:
+        return self._model_call(request) if providers.calls_model(request) else self._other_call(request)
+
+    def refuse_connection(self, host: str, port: int) -> Finding | None:
+        if self._hosts.listed(host, port):
+            return None
+        help_ = "use a supported client, or list the host in `watch_hosts` if it is no model API"
+        return CASSETTE_MISSING.finding(f"a connection to {host}:{port} was blocked in replay", help=help_)
+
+    def expects_teardown_calls(self) -> bool:
+        return any(exchange.teardown for exchange in self._matcher.unplayed())
+
+    def gave_a_placeholder(self) -> bool:
+        responses = (exchange.response for exchange in self._matcher.played())
+        return any(_PLACEHOLDER.search(chunk) for response in responses if response for chunk in response.chunks())
+
+    def review(self, clock: Clock, *, completed: bool, broken: bool) -> Iterator[Finding]:
+        """The cassette is stale if a response did not suit its request, or if a recorded model call never came."""
+        sent = self._log.sent
+        # Where a break explains the misfit, fixing the break is the remedy, and recording again is not.
+        if not broken and (first := next((entry for entry in sent if entry.answer.misfit), None)):
+            message = f"a request cannot have its recorded response: {first.answer.misfit}"
+            yield CASSETTE_STALE.finding(message, sent_from=first.origin.line, help=self.advice())
+        elif unplayed := self._matcher.unplayed():
+            notes = [] if sent else ["if the test no longer calls a model, delete its cassette"]
+            if clock.step and sent and clock.readers:
+                notes.append(
+                    f"the clock steps {clock.step:g} s after each response and is read at {next(iter(clock.readers))}; "
+                    "if that makes the agent stop at a deadline, lower `clock_step`"
+                )
+            if completed or (notes and sent):
+                message = f"{count(len(unplayed), 'recorded model call')} never came"
+                severity = "error" if completed else "warning"
+                yield CASSETTE_STALE.finding(message, severity=severity, notes=notes, help=self.advice())
+
+    def _model_call(self, request: Request) -> Answer:
+        matcher = self._matcher
+        try:
+            read = self._interpreter.prompt(request) if providers.asks_for_answer(request) else None
+        except InputError as error:
+            return Answer(mode=self.mode, refusal=self.stale(f"a request cannot be checked: {error}"))
+        prompt = read if isinstance(read, Prompt) else None
+        at = matcher.for_prompt(prompt) if prompt else matcher.for_other(self._log.as_stored(request))
+        if at is None:
+            recorded = len(matcher.model_requests)
+            message = f"a model call too many: it matches none that is left of the {recorded} recorded"
+            return Answer(mode=self.mode, prompt=prompt, refusal=self.stale(message))
+        exchange = matcher.exchanges[at]
+        if matcher.uses_threads:  # the next request may name this response in place of its history
+            self._interpreter.reply(Exchange(request=request, response=exchange.response, ended=exchange.ended))
+        return Answer(
+            mode=self.mode,
+            exchange=exchange,
+            prompt=prompt,
+            reply=matcher.replies.get(at),
+            recorded_prompt=matcher.prompts.get(at),
+            position=at,
+            misfit=matcher.misfit(request, prompt, at) if prompt else None,
+        )
+
+    def _other_call(self, request: Request) -> Answer:
+        host, port = address(request.url)
+        if libraries.being_fetched(self._root) and not self._hosts.listed(host, port):
+            message = f"a request for credentials to {shown(request.url)} was blocked in replay"
+            return Answer(refusal=CASSETTE_MISSING.finding(message, help="give the client a fixed token in tests"))
+        if is_loopback(host):
+            return Answer()
+        if (at := self._matcher.for_other(self._log.as_stored(request))) is not None:
+            return Answer(exchange=self._matcher.exchanges[at])
+        if self._hosts.listed(host, port):
+            return Answer()
+        return Answer(refusal=self.stale(f"the cassette has no response for {request.method} {shown(request.url)}"))
