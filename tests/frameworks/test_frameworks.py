@@ -36,5 +36,5 @@ def test_an_api_that_is_not_modelled_is_replayed_and_reported_as_not_checked(sui
     project.record()
     result = project.replay()
     result.assert_outcomes(passed=2)
-    assert "not checked: its API is not modelled" in result.runs["test_gemini"]["findings"][0]["message"]
+    assert "not checked: Gemini is not modelled" in result.runs["test_gemini"]["findings"][0]["message"]
     assert b"g00gle-5ecret" not in b"".join(project.files("test_*.json").values())
