@@ -8,14 +8,15 @@ __all__ = ["AgentReplay", "Finding", "Verdict", "check"]
 # pytest imports this package in every run, so each name is loaded only when it is first used.
 _MODULES = {
     "AgentReplay": "agentreplay.plugin.fixture",
-    "Finding": "agentreplay.core.verdict",
-    "Verdict": "agentreplay.core.verdict",
+    "Finding": "agentreplay.core.model.finding",
+    "Verdict": "agentreplay.core.model.verdict",
     "check": "agentreplay.app.check",
 }
 
 if TYPE_CHECKING:
     from agentreplay.app.check import check
-    from agentreplay.core.verdict import Finding, Verdict
+    from agentreplay.core.model.finding import Finding
+    from agentreplay.core.model.verdict import Verdict
     from agentreplay.plugin.fixture import AgentReplay
 else:  # hidden from type checkers, which would otherwise accept any name
 

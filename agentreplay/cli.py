@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from agentreplay.app import explain, gate, settings
-from agentreplay.app.check import check, merge
+from agentreplay.app.check import check_files, merge
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE
 from agentreplay.core.text import visible
@@ -45,7 +45,9 @@ def _judge(arguments: argparse.Namespace) -> int:
     gc.set_threshold(50_000)  # a long log builds millions of objects that stay, and the collector would rescan them
     project = settings.load(Path.cwd())
     verdict = (
-        check(arguments.paths, project, _Progress().watch) if arguments.command == "check" else merge(arguments.paths)
+        check_files(arguments.paths, project, _Progress().watch)
+        if arguments.command == "check"
+        else merge(arguments.paths)
     )
     gate.apply_gates(verdict, project, arguments.fail_under)
     summary = terminal.summary(

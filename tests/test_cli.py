@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from agentreplay import check
 from agentreplay.app import explain, settings
 from agentreplay.cli import main
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules import RULES
 from tests.core.requests import TOOLS, body, history, turns
+from tests.importers.samples import URL
 
 BROKEN = [*turns(2), body(history(2), tools=TOOLS[:1])]
 
@@ -107,3 +109,28 @@ def test_explain(capsys):
 
 def test_the_rules_page_is_current():
     assert (Path(__file__).parents[1] / "docs/rules.md").read_text(encoding="utf-8") == explain.page()
+
+
+def test_the_python_function_gives_the_commands_verdict():
+    assert check(Path(log("good.jsonl", turns(3)))).passed
+    assert not check("good.jsonl", fail_under=90).passed
+    assert [finding.rule for finding in check(log("bad.jsonl", BROKEN)).runs[0].errors] == ["tools-changed"]
+
+
+def test_runs_of_one_name_from_two_packages_are_both_merged():
+    for name, requests in (("good", turns(3)), ("bad", BROKEN)):
+        main(["check", log("agent.jsonl", requests), "--report", f"json:{name}.json"])
+    assert main(["report", "good.json", "bad.json"]) == main(["report", "bad.json", "good.json"]) == 1
+
+
+def test_a_key_that_only_a_header_reveals_is_not_shown(capsys):
+    key = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
+    requests = [*turns(2), body(history(2), system=f"use {key}")]
+    sent = {"method": "POST", "url": URL, "headers": [{"name": "x-api-key", "value": key}]}
+    entries = [
+        {"request": sent | {"postData": {"text": json.dumps(request)}}, "response": {"status": 200}}
+        for request in requests
+    ]
+    main(["check", log("agent.har", [{"log": {"entries": entries}}])])
+    shown = capsys.readouterr().out
+    assert ("use <secret-1>" in shown, key in shown) == (True, False)

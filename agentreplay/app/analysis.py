@@ -10,15 +10,18 @@ from msgspec import Struct
 
 from agentreplay import providers
 from agentreplay.app.settings import ForkSetting, Settings
-from agentreplay.core.call import Allowance, Call, Fork, Reply
+from agentreplay.core.decide import Terms, decide
 from agentreplay.core.errors import InputError
-from agentreplay.core.judge import judge, relevel
 from agentreplay.core.layers import LayerSpec
-from agentreplay.core.prompt import Prompt
+from agentreplay.core.model.call import Allowance, Call, Fork, Reply
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.prompt import Prompt
+from agentreplay.core.model.verdict import Mode, Run
+from agentreplay.core.rules import explain
+from agentreplay.core.rules.rule import Claim
 from agentreplay.core.rules.unchecked import UNCHECKED_REQUEST, UNREADABLE_REQUEST
 from agentreplay.core.text import Hide, count
 from agentreplay.core.trace import Trace
-from agentreplay.core.verdict import Finding, Run
 from agentreplay.http.body import Body
 from agentreplay.http.exchange import Exchange, Request
 from agentreplay.providers.reader import Threads
@@ -101,25 +104,26 @@ class Analysis:
             time=None if exchange.time is None else exchange.time + exchange.idle,
             latency=exchange.latency,
             fork=exchange.fork,
+            may_cut=exchange.may_cut,
         )
         self.calls.append(call)
         return call
 
     def conclude(
-        self,
-        name: str,
-        layers: Sequence[LayerSpec],
-        allowances: Sequence[Allowance],
-        *,
-        declarable: bool,
-        hide: Hide = str,
+        self, name: str, mode: Mode, layers: Sequence[LayerSpec], allowances: Sequence[Allowance], hide: Hide = str
     ) -> tuple[Run, Trace]:
-        trace = Trace(self.calls, layers, declarable=declarable, hide=hide)
-        run = judge(name, trace, allowances, self.settings.rules)
-        run.skipped = self._skipped
-        run.findings = relevel([*run.findings, *starmap(_not_checked, self._unchecked.items())], self.settings.rules)
-        run.unmodelled = {why.unmodelled_api: len(seen) for why, seen in self._unchecked.items() if why.unmodelled_api}
-        return run, trace
+        """Measure, explain, decide."""
+        trace = Trace(self.calls, layers, hide)
+        run = Run(
+            name=name,
+            mode=mode,
+            requests=[trace.result(step) for step in trace.steps],
+            skipped=self._skipped,
+            unmodelled={why.unmodelled_api: len(seen) for why, seen in self._unchecked.items() if why.unmodelled_api},
+            best_effort=any(use.policy.best_effort for use in trace.uses.values()),
+        )
+        claims: list[Claim | Finding] = [*explain(trace), *starmap(_not_checked, self._unchecked.items())]
+        return decide(run, claims, Terms(self.settings.rules, allowances), hide=hide), trace
 
 
 def _not_checked(why: Unread, seen: list[tuple[int, str]]) -> Finding:
@@ -167,6 +171,4 @@ def check_exchanges(name: str, exchanges: Iterable[Exchange], settings: Settings
         allowances += exchange.allowances
         if call and not call.fork and (declared := declared_fork(settings.forks, call.prompt)):
             call.fork = Fork(declared.name, declared.kind)
-    return analysis.conclude(
-        name, [layer.spec() for layer in settings.layers], allowances, declarable=False, hide=hide
-    )[0]
+    return analysis.conclude(name, "file", [layer.spec() for layer in settings.layers], allowances, hide)[0]

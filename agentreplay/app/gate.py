@@ -7,13 +7,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from agentreplay import report
-from agentreplay.app.pricing import add_dollars
+from agentreplay.app.pricing import price_of
 from agentreplay.app.settings import Settings
+from agentreplay.core.decide import Terms, decide, decide_for_suite
 from agentreplay.core.errors import InputError
-from agentreplay.core.judge import relevel
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.verdict import Verdict
 from agentreplay.core.rules.gates import against_floors
 from agentreplay.core.rules.unchecked import NOTHING_CHECKED
-from agentreplay.core.verdict import Finding, Verdict
 from agentreplay.storage import files
 
 Destination = tuple[str, Path]
@@ -36,9 +37,10 @@ def apply_gates(verdict: Verdict, settings: Settings, fail_under: float | None) 
         findings += against_floors(verdict.tokens, floor, settings.min_efficiency)
         if not verdict.tokens.total and all(run.passed for run in verdict.runs):
             findings.append(NOTHING_CHECKED.finding("no model request was checked"))
-    verdict.findings += [finding for finding in relevel(findings, settings.rules) if finding not in verdict.findings]
-    for run in verdict.runs:
-        add_dollars(run)
+    verdict.findings += [
+        finding for finding in decide_for_suite(findings, settings.rules) if finding not in verdict.findings
+    ]
+    verdict.runs = [decide(run, (), Terms(), prices=price_of) for run in verdict.runs]
 
 
 def publish(verdict: Verdict, destinations: Iterable[Destination], root: Path) -> list[str]:

@@ -49,7 +49,8 @@ def find(paths: Iterable[str]) -> list[Source]:
 def _search(folder: Path) -> Iterator[str]:
     for file in sorted(folder.rglob("*")):
         hidden = any(part.startswith(".") or part == "node_modules" for part in file.relative_to(folder).parts)
-        if not hidden and names.is_worth_opening(file.name) and file.is_file():
+        rotated_away = not file.suffix and file.with_suffix(".1").exists()
+        if not hidden and (rotated_away or names.is_worth_opening(file.name)) and file.is_file():
             yield str(file)
 
 
@@ -62,6 +63,8 @@ class Traffic:
 
     def __init__(self, source: Source, pieces: Pieces, progress: Progress) -> None:
         self.faults: list[str] = []
+        self.headers: set[tuple[str, str]] = set()
+        """Those that are not stored, and may be keys."""
         self.skipped = 0
         self.passed_over = 0
         self.places: dict[int, str] = {}
@@ -82,7 +85,7 @@ class Traffic:
         """It was found in a folder and is no recording. Any text may be in a `.log`, and only JSON in the others."""
         if self._source.named or self._turns or any(file.faults.hide_requests for file in self._recordings):
             return False
-        if names.live(self._source.paths[0]).lower().endswith(".log"):
+        if names.may_hold_any_text(self._source.paths[0]):
             return True
         return self.passed_over == len(self._recordings)
 
@@ -107,6 +110,7 @@ class Traffic:
             recording.faults.hide_requests = True
 
     def _add(self, exchange: Exchange, recording: Recording) -> None:
+        self.headers.update(exchange.request.other_headers)
         doubtful = not recording.is_ours and providers.may_have_lost_prompt(exchange)
         if not doubtful and not providers.is_model_request(exchange.request):
             self.skipped += 1

@@ -6,33 +6,59 @@ until some text is about to leave, which on a green run is seldom.
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from msgspec import structs
 
-from agentreplay.core.verdict import Finding, Run
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.verdict import Run
 from agentreplay.http.exchange import Exchange
 from agentreplay.redaction import Redactor
 
 
 class Secrets:
-    def __init__(self, patterns: Iterable[re.Pattern[str]], traffic: Callable[[], Iterable[Exchange]] = list) -> None:
+    def __init__(self, patterns: Sequence[re.Pattern[str]], traffic: Callable[[], Iterable[Exchange]] = list) -> None:
         """`traffic` gives the run's exchanges so far. What looks like a secret in any of them is one everywhere."""
-        self.redactor = Redactor(patterns)
-        self._traffic = traffic
-        self._searched = False
+        self._patterns, self._traffic = patterns, traffic
+        self._redactor = Redactor(patterns)
+        self._headers: list[tuple[str, str]] = []
+        self._environments: list[Mapping[Any, Any]] = []
+        self._environment: Mapping[Any, Any] = {}
+        self._behind = True
+        self.notice()
 
-    def more_traffic(self) -> None:
-        self._searched = False
+    def notice(self, headers: Iterable[tuple[str, str]] = (), variables: Mapping[str, str] | None = None) -> None:
+        """Call it whenever there is more traffic. It also notes the environment, which a test may change briefly."""
+        self._behind = True
+        self._headers += headers
+        stored = getattr(os.environ, "_data", os.environ)  # reading `os.environ` itself decodes every entry
+        if stored != self._environment:
+            self._environment = dict(stored)
+            self._environments.append(self._environment)
+        self._environments += [variables] if variables else []
+
+    @property
+    def redactor(self) -> Redactor:
+        """It knows all that has been noticed."""
+        if self._behind:
+            self._behind = False
+            headers, environments, self._headers, self._environments = self._headers, self._environments, [], []
+            self._redactor.learn_headers(dict.fromkeys(headers))
+            for environment in [*environments, os.environ]:
+                self._redactor.learn_environment({os.fsdecode(k): os.fsdecode(v) for k, v in environment.items()})
+            self._redactor.learn(self._traffic())
+        return self._redactor
 
     def hide(self, text: str) -> str:
         """Give it whole texts. In an excerpt, a secret may be cut in half or parted from its name."""
-        if not self._searched:
-            self._searched = True
-            self.redactor.learn(self._traffic())
         return self.redactor.text(text)
+
+    def in_name(self, name: str) -> str:
+        """The name of a test, file or model can hold a secret only in a test's parameters, or by a user's pattern."""
+        return self.hide(name) if self._patterns or "[" in name else name
 
     def in_finding(self, finding: Finding) -> Finding:
         return structs.replace(
@@ -45,9 +71,9 @@ class Secrets:
         )
 
     def in_run(self, run: Run) -> Run:
-        findings, name = list(map(self.in_finding, run.findings)), cache(self.redactor.text)
+        findings = list(map(self.in_finding, run.findings))
         requests = [
-            structs.replace(request, conversation=name(request.conversation), model=name(request.model))
+            structs.replace(request, conversation=self.in_name(request.conversation), model=self.in_name(request.model))
             for request in run.requests
         ]
-        return structs.replace(run, name=name(run.name), requests=requests, findings=findings)
+        return structs.replace(run, name=self.in_name(run.name), requests=requests, findings=findings)

@@ -16,6 +16,8 @@ from agentreplay.core.layers import LayerSpec, Scope
 from agentreplay.core.rules import RULES, unchecked
 from agentreplay.providers.models import Overrides, find_model
 
+_SECTION = re.compile(r"^\s*(\[[\w.:-]*agent[-_.]?replay\])", re.IGNORECASE | re.MULTILINE)
+
 
 def percentage(value: object) -> float:
     try:
@@ -142,7 +144,7 @@ class Settings(_Table):
         return {name: model.model_dump(exclude_none=True) for name, model in self.models.items()}
 
 
-class Marker(_Table):
+class MarkOptions(_Table):
     fail_under: Percentage | None = None
     min_efficiency: Percentage | None = None
     cassette: Annotated[str, BeforeValidator(str)] | None = None
@@ -172,13 +174,19 @@ def load(folder: Path, otherwise: Settings | None = None) -> Settings:
     return otherwise or Settings.parse({}, "")
 
 
+def refuse_misplaced(path: Path) -> None:
+    """Raise InputError if a file of pytest's other than `pyproject.toml` has a section for us, which is never read."""
+    if path.name != "pyproject.toml" and (found := _SECTION.search(path.read_text("utf-8-sig", "replace"))):
+        raise InputError(f"{path}: {found[1]} is not read; move it to [tool.agentreplay] in pyproject.toml")
+
+
 def _tables_like_ours(table: Mapping[str, Any], path: str = "") -> Iterator[tuple[str, Any]]:
     """Our table, and any with a similar name and a key like ours. A dependency's table has the name alone."""
     for name, inner in table.items():
         if path + name == "tool.agentreplay":
             yield path + name, inner
         elif isinstance(inner, Mapping):
-            bare = re.sub(r"pytest|tools?|[^a-z]", "", name.lower())
+            bare = re.sub(r"pytest|tools?|ini_options|[^a-z]", "", (path + name).lower())
             similar = difflib.get_close_matches(bare, ["agentreplay"], cutoff=0.75)
             if similar and any(difflib.get_close_matches(key, Settings.model_fields, cutoff=0.8) for key in inner):
                 yield path + name, inner

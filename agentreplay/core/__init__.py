@@ -1,1 +1,1 @@
-"""The analysis, on plain values: prompt, conversations, simulation, findings, verdict."""
+"""The analysis, on plain values: place each request, measure its loss, explain the loss, and decide."""

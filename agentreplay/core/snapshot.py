@@ -6,18 +6,19 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
+from itertools import product
 
 from msgspec import Struct, structs
 
-from agentreplay.core.divergence import Change, compare_lists
-from agentreplay.core.layers import Scope
-from agentreplay.core.prompt import Block, Prefix
+from agentreplay.core.change import Change, compare_lists
+from agentreplay.core.layers import DEFAULT_SESSION, Scope
+from agentreplay.core.model.prompt import Block, Prefix
+from agentreplay.core.model.verdict import Tokens
 from agentreplay.core.text import PLACEHOLDER, Hide, visible
 from agentreplay.core.trace import Trace
-from agentreplay.core.verdict import Tokens
 from agentreplay.core.volatile import common_length, resemblance
 
-_BLANK = re.compile(rf"{PLACEHOLDER.pattern}|<root>")
+_ROOT = "<root>"
 _WORD = re.compile(r"\S*")
 
 
@@ -89,7 +90,7 @@ def first_difference(ours: Sequence[Layout], theirs: Sequence[Layout]) -> Differ
         text = "".join(block.content for _, block in old)
         new = max(unmatched, key=lambda other: resemblance(text, "".join(block.content for _, block in other)))
         at = common_length(old, new)
-        change = compare_lists(_chain(old[at:]), _chain(new[at:]), str, open_ended=False)[2]
+        change = compare_lists(_chain(old[at:]), _chain(new[at:]), open_ended=False)[2]
         owners = [layer for layer in layout.shared for _ in layer.blocks]
         return Difference(layout, owners[min(at, len(owners) - 1)], change)
     return None
@@ -113,7 +114,7 @@ def layouts(trace: Trace, folders: Iterable[str]) -> list[Layout]:
         for spelling in spellings:
             if spelling in content:
                 content = re.sub(
-                    rf"(?<![\w.-]){re.escape(spelling)}(?![\w-])|(?<=\\n){re.escape(spelling)}", "<root>", content
+                    rf"(?<![\w.-]){re.escape(spelling)}(?![\w-])|(?<=\\n){re.escape(spelling)}", _ROOT, content
                 )
         return block if content == block.content else structs.replace(block, content=content)
 
@@ -153,26 +154,49 @@ def without_secrets(sent: Sequence[Layout], hide: Hide) -> tuple[list[Layout], d
     return [structs.replace(layout, layers=list(map(cleaned, layout.layers))) for layout in sent], marks
 
 
-def as_sent_today(stored: Sequence[Sequence[StoredLayer]], sent: Sequence[Layout]) -> list[list[StoredLayer]]:
-    """The stored layers, with today's text for each that differs from it only where it holds a placeholder.
+def as_sent_today(
+    stored: Sequence[Sequence[StoredLayer]], sent: Sequence[Layout], redacted: Sequence[Layout], roots: Sequence[str]
+) -> list[list[StoredLayer]]:
+    """The stored layers, with today's redacted text for each that differs from it only in what was masked.
 
-    A secret has another value on another machine, and may not be known as a secret there at all.
+    A secret has another value on another machine, and may not be known as a secret there at all. `<root>` may have
+    stood for any of `roots`.
     """
-    today = [layer for layout in sent for layer in layout.stored()]
-    return [[next((now for now in today if _stands_for(old, now)), old) for old in layers] for layers in stored]
+    plain, shown = ([layer for layout in side for layer in layout.stored()] for side in (sent, redacted))
+    today = [*zip(shown, shown, strict=True), *zip(plain, shown, strict=True)]
+
+    def updated(old: StoredLayer, layers: Sequence[StoredLayer]) -> StoredLayer:
+        for now, result in today:
+            if (old.name, old.scope) == (now.name, now.scope):
+                ours, theirs = (_spellings(layer.text, roots) for layer in (old, _known_part(now, layers)))
+                if any(_stands_for(*texts) for texts in product(ours, theirs)):
+                    return result
+        return old
+
+    return [[updated(old, layers) for old in layers] for layers in stored]
 
 
-def _stands_for(stored: StoredLayer, sent: StoredLayer) -> bool:
-    if (stored.name, stored.scope) != (sent.name, sent.scope):
-        return False
-    first, *rest = _BLANK.split(stored.text)
-    at = len(first) if sent.text.startswith(first) else -1
+def _spellings(text: str, roots: Sequence[str]) -> list[str]:
+    text = text.replace("<U+0020>", " ")  # an empty secret leaves a space at the end of its line
+    return [text, *(text.replace(_ROOT, root) for root in roots if _ROOT in text)]
+
+
+def _known_part(sent: StoredLayer, stored: Sequence[StoredLayer]) -> StoredLayer:
+    """Without the large system blocks that a snapshot lists as a `session` layer, and so has no text for."""
+    unwatched = [path for layer in stored if layer.name == DEFAULT_SESSION.name for path in layer.text.split("\n")]
+    return structs.replace(sent, text=sent.text.partition(f"\n{unwatched[0]}\n")[0]) if unwatched else sent
+
+
+def _stands_for(stored: str, sent: str) -> bool:
+    """A placeholder stands for any one word, or for none."""
+    first, *rest = PLACEHOLDER.split(stored)
+    at = len(first) if sent.startswith(first) else -1
     for piece in rest:
-        word = _WORD.match(sent.text, at)
-        if at < 0 or not word or (found := sent.text.find(piece, at, word.end() + len(piece))) < 0:
+        word = _WORD.match(sent, at)
+        if at < 0 or not word or (found := sent.find(piece, at, word.end() + len(piece))) < 0:
             return False
         at = found + len(piece) if piece else word.end()
-    return at == len(sent.text)
+    return at == len(sent)
 
 
 def _sections(layer: SentLayer) -> list[str]:

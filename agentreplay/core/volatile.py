@@ -1,6 +1,6 @@
 """Naming the difference between two texts: a time, another order, an id.
 
-These only ever explain text that did change. Text that merely looks volatile is no fault.
+These patterns only choose the name of a finding. Whether there is one never depends on how the text looks.
 """
 
 import re
@@ -42,11 +42,12 @@ _PATH = re.compile(r"(?<![\w:/])(?:/[\w.@-]+){2,}")
 _WORD = re.compile(r"\w+")
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 _ESCAPE = re.compile(r"\\[nrt]")  # in JSON text, the letter of an escape would cling to the next word
+_MARGIN = 200  # characters around a change, which hold any time or id that it is part of
 
 
 def volatility(old: str, new: str) -> Volatility | None:
     """What kind of change turns one text into the other, if it is nothing but that."""
-    old, new = _changed_lines(_ESCAPE.sub("\n", old), _ESCAPE.sub("\n", new))
+    old, new = _changed_lines(old, new)
     old_tokens, new_tokens = _TOKEN.findall(old), _TOKEN.findall(new)
     if old_tokens == new_tokens:
         return None
@@ -57,14 +58,9 @@ def volatility(old: str, new: str) -> Volatility | None:
     return "value" if masked(old) == masked(new) else None
 
 
-def fingerprint(text: str) -> int:
-    """Equal for texts between which `volatility` finds a cause."""
-    return hash(tuple(sorted(_TOKEN.findall(masked(_ESCAPE.sub("\n", text))))))
-
-
 def same_message(old: str, new: str) -> bool:
     """Equal but for times, ids and the folder that the run was in."""
-    old, new = _changed_lines(_ESCAPE.sub("\n", old), _ESCAPE.sub("\n", new))
+    old, new = _changed_lines(old, new)
     return _PATH.sub("", masked(old)) == _PATH.sub("", masked(new))
 
 
@@ -82,12 +78,19 @@ def masked(text: str) -> str:
 
 
 def _changed_lines(old: str, new: str) -> tuple[str, str]:
-    """Both texts without the lines that they start and end with, since the patterns are slow on a whole prompt."""
-    ours, theirs = old.split("\n"), new.split("\n")
-    start = common_length(ours, theirs)
-    ours, theirs = ours[start:], theirs[start:]
-    end = common_length(ours[::-1], theirs[::-1])
-    return "\n".join(ours[: len(ours) - end]), "\n".join(theirs[: len(theirs) - end])
+    """Both texts without most of what they have in common, since the patterns are slow on a whole prompt."""
+    start, end = (max(length - _MARGIN, 0) for length in common_ends(old, new))
+    ours, theirs = (_ESCAPE.sub("\n", text[start : len(text) - end]).split("\n") for text in (old, new))
+    if len(ours) == len(theirs):
+        differing = [at for at, line in enumerate(ours) if line != theirs[at]]
+        ours, theirs = [ours[at] for at in differing], [theirs[at] for at in differing]
+    return "\n".join(ours), "\n".join(theirs)
+
+
+def common_ends(old: str, new: str) -> tuple[int, int]:
+    """How many characters two texts start with, and how many of the rest they end with."""
+    start = common_length(old, new)
+    return start, common_length(old[start:][::-1], new[start:][::-1])
 
 
 def common_length(one: Sequence[object], other: Sequence[object]) -> int:

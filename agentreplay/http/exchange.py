@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
-from agentreplay.core.call import Allowance, Fork
+from agentreplay.core.model.call import Allowance, Fork
 from agentreplay.http import jsontext, streams
 from agentreplay.http.body import Body
 
@@ -39,6 +39,8 @@ class Request(Struct, frozen=True):
     headers: dict[str, str]
     body: Body | bytes
     """Bytes for whatever is not a JSON object."""
+    other_headers: tuple[tuple[str, str], ...] = ()
+    """From another recorder's file. They are never stored or shown, and only tell which values are secrets."""
 
     @property
     def path(self) -> str:
@@ -87,6 +89,7 @@ class Exchange(Struct, kw_only=True, eq=False):
     idle: float = 0
     """Seconds that the test had added with `clock.advance` by then."""
     fork: Fork | None = None
+    may_cut: Fork | None = None
     allowances: tuple[Allowance, ...] = ()
     """The test's, kept with its first exchange so that `check` gives a cassette the test's verdict."""
     teardown: bool = False

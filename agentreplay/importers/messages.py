@@ -27,9 +27,9 @@ def request(method: str, url: str, headers: dict[str, str], content: Content, pi
     if "form" in headers.get("content-type", ""):  # it tells other traffic apart when the body was not kept
         kept["content-type"] = headers["content-type"]
     if isinstance(content, dict):
-        return Request(method.upper(), url, kept, pieces.of(content))
+        return Request(method.upper(), url, kept, pieces.of(content), tuple(headers.items()))
     data = _decompressed(content, headers) if isinstance(content, bytes) else jsontext.encode(content)
-    return Request(method.upper(), url, kept, pieces.cut(data) or data)
+    return Request(method.upper(), url, kept, pieces.cut(data) or data, tuple(headers.items()))
 
 
 def response(status: int, headers: dict[str, str], content: Content) -> Response:

@@ -12,9 +12,11 @@ import sys
 import threading
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from agentreplay.intercept.patches import Patches
+from agentreplay.intercept.router import Blocked
+
+_OWNER = "_agentreplay_owner"  # an attribute of threads, event loops and queues, which need not be hashable
 
 
 class Owner:
@@ -28,16 +30,22 @@ class Owner:
 class Threads:
     """Tracks the owner of each thread, event loop and queue."""
 
-    def __init__(self, patches: Patches) -> None:
+    def __init__(self, patches: Patches, on_blocked: Callable[[Blocked], None]) -> None:
+        """`on_blocked` is called in a thread that a blocked call is about to end."""
+        self._on_blocked = on_blocked
         self.run = Owner("the run")
         """Owns the threads that no test started, and those that serve a socket. They work for any running test."""
         self.current: Owner | None = None
         """What the thread that runs pytest works for. None while it runs a test that is left alone."""
         self._main = threading.current_thread()
-        self._owners: WeakKeyDictionary[object, Owner] = WeakKeyDictionary()  # of threads, event loops and queues
-        patches.wrap(threading.Thread, "start", self._giving_owner)
-        patches.wrap(queue.Queue, "put", self._giving_owner)
-        patches.wrap(queue.Queue, "get", self._taking_queues_owner)
+        patches.wrap(threading.Thread, "start", self._starting)
+        # The built-in class cannot be patched, so it is replaced with a subclass.
+        patches.set(queue, "SimpleQueue", type("SimpleQueue", (queue.SimpleQueue,), {"__module__": "queue"}))
+        patches.wrap(queue.SimpleQueue, "put_nowait", self._giving_owner)
+        patches.wrap(queue.SimpleQueue, "get_nowait", self._taking_queues_owner)
+        for kind in (queue.Queue, queue.SimpleQueue):
+            patches.wrap(kind, "put", self._giving_owner)
+            patches.wrap(kind, "get", self._taking_queues_owner)
         patches.wrap(socket.socket, "accept", self._serving)
         patches.when_imported(
             "asyncio", lambda asyncio: patches.wrap(asyncio.BaseEventLoop, "call_soon_threadsafe", self._waking)
@@ -52,17 +60,29 @@ class Threads:
         thread = threading.current_thread()
         if thread is self._main:
             return self.current
-        return self._owners.get(_worker()) or self._owners.get(thread)
+        return _owner_of(_worker()) or _owner_of(thread)
 
-    def _assign(self, holder: object, owner: Owner | None) -> None:
-        if owner:
-            self._owners[holder] = owner
-        else:
-            self._owners.pop(holder, None)
+    def _starting(self, start: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:
+        def started(thread: threading.Thread) -> None:
+            run = thread.run
+
+            def run_and_tell() -> None:
+                vars(thread).pop("run", None)  # so that the thread is freed without the garbage collector
+                try:
+                    run()
+                except Blocked as blocked:
+                    self._on_blocked(blocked)
+                    raise
+
+            _assign(thread, self.owner())
+            vars(thread)["run"] = run_and_tell
+            start(thread)
+
+        return started
 
     def _giving_owner(self, method: Callable[..., Any]) -> Callable[..., Any]:
         def given(receiver: object, *arguments: Any, **options: Any) -> Any:
-            self._assign(receiver, self.owner())
+            _assign(receiver, self.owner())
             return method(receiver, *arguments, **options)
 
         return given
@@ -72,7 +92,7 @@ class Threads:
             work = get(source, *arguments, **options)
             # A LIFO queue holds resources such as connections, and not work.
             if (owner := self.owner()) and owner.ended and not isinstance(source, queue.LifoQueue):
-                self._assign(_worker(), self._owners.get(source))
+                _assign(_worker(), _owner_of(source))
             return work
 
         return got
@@ -80,7 +100,7 @@ class Threads:
     def _serving(self, accept: Callable[..., Any]) -> Callable[..., Any]:
         def accepted(server: socket.socket) -> Any:
             connection = accept(server)
-            self._assign(_worker(), None if self.run.ended else self.run)
+            _assign(_worker(), None if self.run.ended else self.run)
             return connection
 
         return accepted
@@ -88,8 +108,8 @@ class Threads:
     def _waking(self, call_soon: Callable[..., Any]) -> Callable[..., Any]:
         def woken(loop: object, *arguments: Any, **options: Any) -> Any:
             owner = self.owner()
-            if not (owner and owner.ended) and (self._owners.get(loop) is not self.run or self.run.ended):
-                self._assign(loop, owner)
+            if not (owner and owner.ended) and (_owner_of(loop) is not self.run or self.run.ended):
+                _assign(loop, owner)
             return call_soon(loop, *arguments, **options)
 
         return woken
@@ -99,12 +119,20 @@ class Threads:
             owner = self.owner()
 
             def work() -> Any:
-                self._assign(threading.current_thread(), owner)
+                _assign(threading.current_thread(), owner)
                 return function(*arguments, **options)
 
             return submit(pool, work)
 
         return submitted
+
+
+def _owner_of(holder: object) -> Owner | None:
+    return getattr(holder, "__dict__", {}).get(_OWNER)
+
+
+def _assign(holder: object, owner: Owner | None) -> None:
+    getattr(holder, "__dict__", {})[_OWNER] = owner
 
 
 def _worker() -> object:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pytest
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from agentreplay.app import gate
 from agentreplay.app.secrets import Secrets
 from agentreplay.app.settings import percentage
+from agentreplay.core.decide import decide_for_suite
 from agentreplay.core.errors import InputError
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.verdict import Tokens, Verdict
+from agentreplay.core.rules.gates import against_floors
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE, NOTHING_CHECKED
 from agentreplay.core.text import count
-from agentreplay.core.verdict import Finding, Verdict
 from agentreplay.intercept.clock.real import monotonic
 from agentreplay.intercept.credentials import environment
 from agentreplay.plugin import PROBE_VARIABLE
@@ -57,7 +61,7 @@ class Controller:
         config.pluginmanager.register(self._collection, "agentreplay-collection")
         self.junit = JUnit(config)
         self._secrets = Secrets(invocation.settings.redact)
-        self._secrets.redactor.learn_environment(dict(os.environ) | environment.replaced)
+        self._secrets.notice(variables=environment.replaced)
         self._inventory: Inventory | None = None
         self._verdict = Verdict()
         self._started, self._workers = monotonic(), 0
@@ -97,10 +101,9 @@ class Controller:
         config, verdict, everything = self._config, self._verdict, self._invocation.everything
         inventory = self._inventory or self._take_inventory(session)
         results = [test.result for test in tests]
-        verdict.runs = [result.run for result in results]
         verdict.partial = config.option.agent_replay_shard or stop is not None or not (everything or inventory.whole)
         interrupted = isinstance(stop, KeyboardInterrupt) and not (session.shouldstop or session.testsfailed)
-        if stop is not None and all(run.passed for run in verdict.runs):
+        if stop is not None and all(result.run.passed for result in results):
             verdict.findings.append(NOTHING_CHECKED.finding("the run stopped early", help="run it again to the end"))
         if not interrupted:
             self._probe(results)
@@ -113,10 +116,14 @@ class Controller:
         if config.option.agent_replay_shard:
             verdict.notices.append("a shard: the suite's floors and `nothing-checked` are left to `agentreplay report`")
 
+        verdict.runs = [result.run for result in results]
         gate.apply_gates(verdict, self._invocation.settings, self._fail_under)
+        verdict.findings += () if verdict.partial else self._against_own_floors(results)
+        for result, priced in zip(results, verdict.runs, strict=True):
+            result.run = priced
         # Suite findings and notices name tests and files, whose ids may hold a secret.
         verdict.findings = list(map(self._secrets.in_finding, verdict.findings))
-        verdict.notices = list(map(self._secrets.hide, verdict.notices))
+        verdict.notices = list(map(self._secrets.in_name, verdict.notices))
         tell_pytest(config, tests)
         try:
             self._annotations = gate.publish(verdict, self._destinations, self._invocation.paths.root)
@@ -125,6 +132,11 @@ class Controller:
         self._concluded = True
         if not verdict.passed and not session.testsfailed:
             session.testsfailed = 1
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """`pytest.exit` sets a status of its own, which may be 0."""
+        if self._concluded and self._invocation.everything and not (self._verdict.passed or session.exitstatus):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if not self._concluded:
@@ -139,6 +151,16 @@ class Controller:
         for annotation in self._annotations:
             terminalreporter.line(annotation)
 
+    def _against_own_floors(self, results: list[PendingResult]) -> Iterator[Finding]:
+        """In a monorepo, a package's floors are for its own tests, wherever pytest starts."""
+        for project in sorted({result.project for result in results} - {""}):
+            own = self._invocation.settings_for(Path(project))
+            tokens = Tokens.sum(result.run.tokens for result in results if result.project == project)
+            floor = own.fail_under if self._fail_under is None else None
+            for finding in decide_for_suite(against_floors(tokens, floor, own.min_efficiency), own.rules):
+                message = f"{self._invocation.paths.show(Path(project))}: {finding.message}"
+                yield structs.replace(finding, message=message)
+
     def _take_inventory(self, session: pytest.Session) -> Inventory:
         return take_inventory(self._collection, session, self._invocation.paths)
 
@@ -151,7 +173,7 @@ class Controller:
 
             # Not the tests' own durations, which are years long under freezegun.
             seconds = (monotonic() - self._started) * max(self._workers, 1)
-            Probe(Launcher(self._config, PROBE_VARIABLE, seconds)).examine(results)
+            Probe(Launcher(self._config, PROBE_VARIABLE, seconds), results).examine()
 
     def _write_snapshots(self, results: list[PendingResult]) -> None:
         """Only for tests that still pass after the probe."""
@@ -162,7 +184,7 @@ class Controller:
                     snapshots.save(Path(result.path), result.snapshot)
                     written += 1
                 except InputError as error:
-                    result.run.findings.insert(0, FILE_UNUSABLE.finding(str(error), help=""))
+                    result.add(FILE_UNUSABLE.finding(str(error), help=""))
         recorded = sum(result.recorded for result in results)
         if files := [count(n, noun) for n, noun in ((recorded, "cassette"), (written, "snapshot")) if n]:
             self._verdict.notices.append(f"wrote {' and '.join(files)}")

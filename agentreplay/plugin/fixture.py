@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Literal
 
 from agentreplay.app.settings import ForkSetting, known_rule
-from agentreplay.core.call import Allowance, Fork
+from agentreplay.core.model.call import Allowance, Fork
+from agentreplay.core.model.verdict import Run
 from agentreplay.core.rules import RULES, gates, unchecked
 from agentreplay.core.rules.layering import LAYER_CHANGED
-from agentreplay.core.verdict import Run
 from agentreplay.intercept import frames
 from agentreplay.plugin.item import CheckedItem
 from agentreplay.session.declarations import Declaration
@@ -56,7 +56,11 @@ class AgentReplay:
     def compaction(
         self, name: str, *, caller: str | None = None, prompt: str | None = None
     ) -> AbstractContextManager[None]:
-        """Declare a fork after which the history may be replaced once. Model, tools and system must survive."""
+        """Declare that the history may be cut. Model, tools and system must survive.
+
+        Put a summary call in the `with` block, or match it as with `fork`. For a cut that needs no summary, call this
+        method before it.
+        """
         return self._declare(name, "compaction", caller, prompt)
 
     def allow(self, rule: str, *, reason: str, times: int | None = 1) -> None:

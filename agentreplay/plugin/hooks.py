@@ -7,10 +7,11 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from warnings import WarningMessage
 
 import pytest
 
-from agentreplay.app.settings import Marker
+from agentreplay.app.settings import MarkOptions
 from agentreplay.core.errors import InputError
 from agentreplay.intercept.router import Blocked
 from agentreplay.plugin import wants_replay
@@ -52,14 +53,14 @@ class Hooks:
         last_attempt = self._test if self._test and self._test.item is item else None  # as a rerun plugin makes them
         self._test, self._failed_by_us = None, False
         try:
-            marker, settings = _marker_of(item), invocation.settings_for(item.path.parent)
+            options, settings = _options_of(item), invocation.settings_for(item.path.parent)
         except InputError as error:
             pytest.fail(f"agentreplay: {error}", pytrace=False)
-        cassette = CassetteFile(item, marker.cassette, invocation.paths)
+        cassette = CassetteFile(item, options.cassette, invocation.paths)
         if invocation.everything or wants_replay(item) or cassette.path.exists():
             self._test = CheckedItem(
                 item,
-                marker,
+                options,
                 settings,
                 cassette,
                 invocation,
@@ -77,13 +78,14 @@ class Hooks:
         if (test := self._test) is None:
             return (yield)
         try:
-            with self._dispatcher.children.interrupting():
+            with self._dispatcher.children.interrupts.allowed():
                 returned = yield
         except BaseException as error:
-            test.mark_incomplete()
-            if isinstance(error, KeyboardInterrupt | pytest.exit.Exception) or not test.session.stopped:
-                raise
-            returned = None  # the blocked call is reported in place of whatever error it led to
+            if not (test.broke_earlier and isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)):
+                test.mark_incomplete()
+                if isinstance(error, KeyboardInterrupt | pytest.exit.Exception) or not test.session.stopped:
+                    raise
+            returned = None  # the break or the blocked call is reported in its place
         if getattr(item, "_excinfo", None):  # a unittest case keeps its failure aside
             test.mark_incomplete()
             if test.session.stopped:
@@ -124,6 +126,13 @@ class Hooks:
             self._probe.end_test(test.name, result)
         return report
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_warning_recorded(self, warning_message: WarningMessage, when: str) -> None:
+        if when == "runtest" and (test := self._test) and test.relevant:
+            text = str(warning_message.message)
+            if (hidden := test.session.secrets.hide(text)) != text:
+                warning_message.message = hidden
+
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Wrapper:
         """A wider fixture belongs to no one test, so its set-up and teardown get neither cassette nor clock."""
@@ -151,7 +160,7 @@ class Hooks:
     def _running_fixtures(self) -> Iterator[None]:
         """A call that is blocked in a fixture fails the test with the full finding."""
         try:
-            with self._dispatcher.children.interrupting():
+            with self._dispatcher.children.interrupts.allowed():
                 yield
         except Blocked:
             if self._test is None or not self._test.session.stopped:
@@ -161,11 +170,11 @@ class Hooks:
             raise pytest.fail.Exception(failure(self._test.result().run), pytrace=False) from None
 
 
-def _marker_of(item: pytest.Item) -> Marker:
+def _options_of(item: pytest.Item) -> MarkOptions:
     """Markers nearer the test override those on its class or module."""
     markers = list(item.iter_markers("agent_replay"))
     if any(marker.args for marker in markers):
-        raise InputError(f"the agent_replay marker takes only keywords: {', '.join(Marker.model_fields)}")
-    return Marker.parse(
+        raise InputError(f"the agent_replay marker takes only keywords: {', '.join(MarkOptions.model_fields)}")
+    return MarkOptions.parse(
         {k: v for marker in reversed(markers) for k, v in marker.kwargs.items()}, "the agent_replay marker"
     )

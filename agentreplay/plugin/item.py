@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import pytest
 from msgspec import structs
 
-from agentreplay.app.settings import Marker, Settings
+from agentreplay.app.settings import MarkOptions, Settings
+from agentreplay.core.model.verdict import Run
 from agentreplay.core.rules import RULES, unchecked
 from agentreplay.core.snapshot import Layout, without_secrets
-from agentreplay.core.verdict import Run
 from agentreplay.intercept.clock.stepping import Clock
 from agentreplay.plugin import credentials, wants_replay
 from agentreplay.plugin.cassette_file import CassetteFile
@@ -35,7 +35,7 @@ class CheckedItem:
     def __init__(
         self,
         item: pytest.Item,
-        marker: Marker,
+        options: MarkOptions,
         settings: Settings,
         cassette: CassetteFile,
         invocation: Invocation,
@@ -49,7 +49,7 @@ class CheckedItem:
         self.name = self.paths.test_name(item)
         self.completed = True
         """False once the test has failed or skipped itself."""
-        self._marker, self._cassette, self._invocation = marker, cassette, invocation
+        self._options, self._cassette, self._invocation = options, cassette, invocation
         self._dispatcher, self._probe = dispatcher, probe
         self._earlier_break = last_attempt._break_to_inherit() if last_attempt else None
         self._cached: tuple[object, PendingResult] | None = None
@@ -60,7 +60,12 @@ class CheckedItem:
     @property
     def relevant(self) -> bool:
         """Otherwise the test runs and is reported as if the plugin were absent."""
-        return not self.session.empty or self._marker.gates or self._earlier_break is not None
+        return not self.session.empty or self._options.gates or self.broke_earlier
+
+    @property
+    def broke_earlier(self) -> bool:
+        """An attempt that a rerun plugin has superseded had a break."""
+        return self._earlier_break is not None
 
     def serve(self) -> str:
         """Starts a loopback endpoint that lasts until the test ends, and returns its URL."""
@@ -77,7 +82,7 @@ class CheckedItem:
 
     def so_far(self) -> Run:
         """The redacted result in the middle of the test."""
-        run, _ = self.session.assess(self._run_name(), self._marker, completed=True, final=False)
+        run, _ = self.session.assess(self._run_name(), self._options, completed=True, final=False)
         return self.session.secrets.in_run(run)
 
     def result(self) -> PendingResult:
@@ -98,7 +103,8 @@ class CheckedItem:
                 notice = f"{name} was not recorded: the test did not pass"
         elif self.may_miss_a_secret():
             notice = f"{name} failed, and {SECRET_WAS_REPLACED}"
-        return structs.replace(self.result(), notice=notice, recorded=recorded)
+        project = "" if session.settings == self._invocation.settings else str(self.paths.base(self.item.path))
+        return structs.replace(self.result(), notice=notice, recorded=recorded, project=project)
 
     def may_miss_a_secret(self) -> bool:
         """The test failed by itself after a redacted response, so the redaction may be the cause."""
@@ -117,7 +123,7 @@ class CheckedItem:
             responder = Replay(cassette.advice, guard.hosts, root, log, cassette.path, cassette.name)
         else:
             responder = Watch(cassette.advice, guard.hosts)
-        step = settings.clock_step if self._marker.clock_step is None else self._marker.clock_step
+        step = settings.clock_step if self._options.clock_step is None else self._options.clock_step
         if self._probe:
             clock = self._probe.begin_test(responder.instant, step)
         else:
@@ -138,7 +144,7 @@ class CheckedItem:
         item, paths, secrets = self.item, self.paths, self.session.secrets
         folders = paths.base(item.path), paths.root
         run, layouts = self.session.assess(
-            self._run_name(), self._marker, folders, completed=self.completed, final=final
+            self._run_name(), self._options, folders, completed=self.completed, final=final
         )
         run.location = f"{paths.show(item.path)}:{(item.location[1] or 0) + 1}"
         if self._earlier_break and not run.errors:
@@ -149,7 +155,7 @@ class CheckedItem:
             result.secrets = {renamed[old]: n for old, n in secrets.redactor.checksums().items() if old in renamed}
         elif final:
             result = self._against_snapshot(run, layouts)
-        result.run = secrets.in_run(run)
+        result.run = secrets.in_run(result.run)
         return result
 
     def _against_snapshot(self, run: Run, layouts: list[Layout]) -> PendingResult:
@@ -163,7 +169,7 @@ class CheckedItem:
             settings=self.session.settings,
             update=invocation.update,
             recording=bool(invocation.record),
-            probe=invocation.probe if self._marker.probe else "never",
+            probe=invocation.probe if self._options.probe else "never",
         )
         result = check.compare(run, layouts, self.session.secrets.hide)
         if result.snapshot:

@@ -96,6 +96,8 @@ class Paths:
         folders = [store.module_folder(module) for store in self._module_stores(module)]
         if not module.is_relative_to(self.root):  # format 1 also allows the rootdir's store, by the module's bare name
             folders.append(self.stores(self.root)[0].folder / module.stem)
+        if (real := module.resolve()) != module:  # the tests may be linked into another project
+            folders += self._module_folders(real)
         return folders
 
     def _find_module_stores(self, module: Path) -> list[Store]:

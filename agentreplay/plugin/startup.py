@@ -36,6 +36,8 @@ def start(config: pytest.Config, options: Any) -> None:
 
 def _register(config: pytest.Config, options: Any, job: str | None) -> None:
     register, paths = config.pluginmanager.register, Paths(config)
+    if config.inipath:
+        settings.refuse_misplaced(config.inipath)
     invocation = Invocation(
         settings=settings.load(config.rootpath),
         paths=paths,

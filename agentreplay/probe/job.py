@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from agentreplay.core.model.finding import Finding
 from agentreplay.core.snapshot import Layout
-from agentreplay.core.verdict import Finding
 
 
 class Job(Struct, frozen=True, kw_only=True):

@@ -10,14 +10,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from datetime import timedelta
 
-from agentreplay.core.divergence import Change
-from agentreplay.core.judge import relevel
+from msgspec import structs
+
+from agentreplay.core.change import Change
+from agentreplay.core.model.finding import Finding
 from agentreplay.core.rules import unstable
-from agentreplay.core.rules.layering import LAYER_CHANGED
 from agentreplay.core.rules.unchecked import PROBE_FAILED
 from agentreplay.core.snapshot import Difference, first_difference
 from agentreplay.core.text import visible
-from agentreplay.core.verdict import Finding
 from agentreplay.core.volatile import Volatility
 from agentreplay.intercept.clock import real
 from agentreplay.probe.job import Job, Observation
@@ -36,13 +36,15 @@ _HALVINGS = 8  # the most processes that one search for a clock read may take
 class Probe:
     """Fails a test whose shared layers differ between processes, and one whose layers it could not get to see."""
 
-    def __init__(self, launcher: Launcher) -> None:
+    def __init__(self, launcher: Launcher, results: list[PendingResult]) -> None:
         self._launcher = launcher
+        self._results = {result.test: result for result in results}
         self._instant = real.now()
         self._assertions = True
 
-    def examine(self, results: list[PendingResult]) -> None:
+    def examine(self) -> None:
         """Adds what it finds to the results' runs."""
+        results = self._results.values()
         leaks = {
             result.test: finding
             for result in results
@@ -57,7 +59,9 @@ class Probe:
             reason = seen.failure.strip().splitlines()[-3:] if seen else self._launcher.trouble.splitlines()
             message = "the test stopped short in the probe" if seen else "the probe did not finish"
             notes = [visible(line[:200]) for line in reason]
-            self._add(result, PROBE_FAILED.finding(message, notes=notes, help=_WAYS_OUT))
+            result.add(PROBE_FAILED.finding(message, notes=notes, help=_WAYS_OUT))
+            if result.snapshot:
+                result.snapshot.probed = False
 
     def _compare(
         self, pending: dict[str, PendingResult], leaks: dict[str, Finding]
@@ -72,13 +76,13 @@ class Probe:
                 observation = seen.get(test)
                 difference = observation and first_difference(result.layouts, observation.layouts)
                 if observation and observation.leaks:
-                    self._add(result, leaks.setdefault(test, observation.leaks[0]))
+                    result.add(leaks.setdefault(test, observation.leaks[0]))
                 elif observation and difference:
                     suspects[test] = result, observation, difference
                 elif observation is None or len(observation.layouts) < len(result.layouts):
                     unseen[test] = result, observation
                 elif hidden := _behind_placeholders(first.setdefault(test, observation), observation):
-                    self._add(result, unstable.between_runs("value", hidden, []))
+                    result.add(unstable.between_runs("value", hidden, []))
                 else:
                     continue
                 del pending[test]
@@ -108,35 +112,30 @@ class Probe:
                 elif by_clock := first_difference(unshifted.layouts, shifted.layouts):
                     difference, cause, readers = by_clock, "time", shifted.readers
             finding = unstable.between_runs(cause, difference, readers)
-            self._add(result, finding)
+            result.add(finding)
             if readers:
                 leaks[test] = finding
         return leaks
 
     def _find_lines(self, leaks: dict[str, Finding], shift: float) -> None:
         """Narrows each leak's `clock_reads` down to the line whose shift changes the prompt."""
-        control = self._run([test for test, leak in leaks.items() if len(leak.clock_reads) > 1], 1, 0)
+        reads = {test: leak.clock_reads for test, leak in leaks.items() if len(leak.clock_reads) > 1}
+        control = self._run(reads, 1, 0)
         for attempt in range(_HALVINGS):
-            open_ = {test: leak for test, leak in leaks.items() if len(leak.clock_reads) > 1 and test in control}
-            lines = _half([leak.clock_reads for leak in open_.values()], attempt)
-            seen = self._run(open_, 1, shift, lines)
-            if not seen:
-                return
+            open_ = {test: lines for test, lines in reads.items() if len(lines) > 1 and test in control}
+            shifted = _half(list(open_.values()), attempt)
+            if not (seen := self._run(open_, 1, shift, shifted)):
+                break
             for test, observation in seen.items():
                 if observation.layouts or observation.leaks:
                     among = _differs(control[test], observation)
-                    remaining = [line for line in leaks[test].clock_reads if (line in lines) == among]
-                    leaks[test].clock_reads = remaining or leaks[test].clock_reads
-
-    def _add(self, result: PendingResult, finding: Finding) -> None:
-        """A leak replaces `layer-changed`, whose advice to update the snapshot would not help."""
-        run = result.run
-        added = relevel([finding], result.levels)
-        if finding.rule == PROBE_FAILED.id and result.snapshot:
-            result.snapshot.probed = False
-        elif finding.severity == "error" and added:
-            run.findings = [other for other in run.findings if other.rule != LAYER_CHANGED.id]
-        run.findings = relevel([*added, *run.findings], {})
+                    reads[test] = [line for line in reads[test] if (line in shifted) == among] or reads[test]
+        for test, lines in reads.items():
+            run, leak = self._results[test].run, leaks[test]
+            run.findings = [
+                structs.replace(finding, clock_reads=lines) if finding.excerpt == leak.excerpt else finding
+                for finding in run.findings
+            ]
 
     def _run(
         self, tests: Iterable[str], seed: int, shift: float, lines: list[str] | None = None
@@ -164,7 +163,8 @@ def _behind_placeholders(one: Observation, other: Observation) -> Difference | N
     blocks = ((layout, layer, *block) for layout in one.layouts for layer in layout.shared for block in layer.blocks)
     for layout, layer, path, block in blocks:
         if name := next((name for name in varying if name in block.content), None):
-            return Difference(layout, layer, Change(path=path + block.field, excerpt=[f"  {name} has another value"]))
+            change = Change(path=path + block.field, old=f"{name}, one value", new=f"{name}, another value")
+            return Difference(layout, layer, change)
     return None
 
 

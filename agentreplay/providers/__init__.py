@@ -7,7 +7,7 @@ from collections.abc import Container
 
 from msgspec import structs
 
-from agentreplay.core.prompt import Prefix
+from agentreplay.core.model.prompt import Prefix
 from agentreplay.http.body import HISTORY_FIELDS, Body
 from agentreplay.http.exchange import Exchange, Request
 from agentreplay.providers.anthropic import AnthropicReader

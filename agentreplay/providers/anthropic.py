@@ -9,14 +9,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from agentreplay.core.call import Reply
-from agentreplay.core.prompt import Model, Prefix, Problem, Prompt, Purpose, Tier
+from agentreplay.core.model.call import Reply
+from agentreplay.core.model.prompt import Model, Problem, Prompt, Purpose, Tier
 from agentreplay.http import jsontext
 from agentreplay.http.body import Body
 from agentreplay.http.exchange import Request, Response
 from agentreplay.providers import anthropic_blocks as blocks
-from agentreplay.providers import policies, tokens
-from agentreplay.providers.models import Overrides
+from agentreplay.providers import markers, tokens
 from agentreplay.providers.reader import Chain, Head, Part, Reader, Threads, event_data, objects, params, split_usage
 
 _MODEL_IN_PATH = re.compile(r"/models?/(.+?)(?:/invoke(?:-with-response-stream)?|:(?:streamR|r)awPredict)$")
@@ -44,9 +43,6 @@ class _Thread(Struct, frozen=True):
 class AnthropicReader(Reader):
     name = "anthropic.messages"
 
-    def __init__(self, head: Prefix, history: Prefix, overrides: Overrides) -> None:
-        super().__init__(head, history, overrides)
-
     @classmethod
     def recognises(cls, path: str, body: Body) -> bool:
         if not isinstance(body.fields.get("messages"), list):
@@ -70,7 +66,7 @@ class AnthropicReader(Reader):
         max_tokens = body.get("max_tokens")
         return head.prompt(
             history,
-            policies.claude(head.chain, history, blocks.marker_ttl(body.get("cache_control"))),
+            markers.read(head, history, blocks.marker_ttl(body.get("cache_control"))),
             {f"deferred tool `{name}`": tool for name, tool in loaded.items()}
             | {"anthropic-beta": ",".join(sorted({beta.strip() for beta in betas} - {""}))}
             | blocks.images(history),
@@ -138,7 +134,7 @@ class AnthropicReader(Reader):
         config, thinking = body.get("output_config", {}), body.get("thinking", {})
         choice = {"type": "auto", "disable_parallel_tool_use": False} | body.get("tool_choice", {})
         container, schema = body.get("container"), config.get("format") or body.get("output_format")
-        before, after = policies.tool_tokens(model, offered=bool(loaded), forced=choice["type"] in ("any", "tool"))
+        before, after = markers.tool_tokens(model, offered=bool(loaded), forced=choice["type"] in ("any", "tool"))
         parts = [
             params(
                 Tier.TOOLS, mcp_servers=[[s.get("name"), s.get("url")] for _, s in objects(body.get("mcp_servers"))]

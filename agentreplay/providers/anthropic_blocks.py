@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from agentreplay.core.prompt import NOTHING, Block, Kind, Tier
+from agentreplay.core.model.prompt import NOTHING, Block, Kind, Tier
 from agentreplay.http import jsontext
 from agentreplay.providers import tokens
 from agentreplay.providers.reader import Chain, Part, digest, envelope, json_block, objects, text_block

@@ -8,18 +8,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from agentreplay.core.call import Reply
-from agentreplay.core.prompt import NOTHING, Model, Prompt, Tier
+from agentreplay.core.model.call import Reply
+from agentreplay.core.model.prompt import NOTHING, Model, Prompt, Tier
 from agentreplay.http import jsontext
 from agentreplay.http.body import Body
 from agentreplay.http.exchange import Request, Response
 from agentreplay.http.streams import Event
 from agentreplay.providers import anthropic_blocks as blocks
-from agentreplay.providers import policies
+from agentreplay.providers import markers
 from agentreplay.providers.models import UNKNOWN_OTHER
 from agentreplay.providers.reader import Head, Part, Reader, Threads, objects, params, split_usage
 
 _MODEL_IN_PATH = re.compile(r"/model/(.+)/converse(?:-stream)?/?$")
+_LIFETIME = 3600  # seconds, for the models whose cache needs no markers
 _PLAIN_DOCUMENTS = ("txt", "md", "csv", "html")
 _HEAD_FIELDS = ("toolConfig", "system", "additionalModelRequestFields", "outputConfig")
 
@@ -40,9 +41,10 @@ class ConverseReader(Reader):
         if key not in self._heads:
             self._heads[key] = self._read_head(model, body)
         head, history = self._heads[key], self._follow(model, body.items("messages"))
-        policy = policies.claude if model.vendor == "anthropic" else policies.implicit
         max_output = int(body.get("inferenceConfig", {}).get("maxTokens") or 0)
-        return head.prompt(history, policy(head.chain, history), blocks.images(history), max_output=max_output)
+        return head.prompt(
+            history, markers.read(head, history), blocks.images(history), max_output=max_output, lifetime=_LIFETIME
+        )
 
     def reply(self, request: Request, response: Response, threads: Threads) -> Reply:
         answer = response.json if response.events is None else _assemble(response.events)
@@ -67,7 +69,7 @@ class ConverseReader(Reader):
             "toolConfig": {"toolChoice": choice},
             "additionalModelRequestFields": {"thinking": extra.get("thinking")},
         }
-        before, after = policies.tool_tokens(model, offered=bool(tools), forced="auto" not in choice)
+        before, after = markers.tool_tokens(model, offered=bool(tools), forced="auto" not in choice)
         parts = [
             params(Tier.TOOLS),
             *tools,

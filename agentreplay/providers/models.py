@@ -12,10 +12,11 @@ from typing import Any
 
 from msgspec import structs
 
-from agentreplay.core.prompt import Model
+from agentreplay.core.model.policy import CachePolicy, Entries
+from agentreplay.core.model.prompt import Model
 
 Overrides = Mapping[str, Mapping[str, Any]]
-"""By the name in the request: fields of `Model`, and `like` for the known model to start from."""
+"""By the name in the request: fields of `Model` or `CachePolicy`, and `like` for the known model to start from."""
 
 _NEW_TOKENIZER = 1.3
 
@@ -39,7 +40,8 @@ _CLAUDE = {
 MODELS = {
     f"claude-{name}": Model(
         name=f"claude-{name}",
-        minimum=minimum,
+        vendor="anthropic",
+        cache=CachePolicy(minimum=minimum),
         window=window,
         tool_overhead=overhead,
         density=density,
@@ -48,21 +50,27 @@ MODELS = {
     for names, (minimum, window, overhead, density, keeps) in _CLAUDE.items()
     for name in names.split()
 }
-UNKNOWN_CLAUDE = Model(name="", known=False, tool_overhead=350)
+UNKNOWN_CLAUDE = Model(name="", vendor="anthropic", cache=CachePolicy(), known=False, tool_overhead=350)
 
-_GPT_TOKENIZER = 0.85
-_EARLIER_GPT = Model(name="", vendor="openai", density=_GPT_TOKENIZER, implicit=True, granularity=128, best_effort=True)
+# The lifetime is the longest that an entry may live, since the hit rate is an upper bound.
+_AUTOMATIC = CachePolicy(entries=Entries.AT_EVERY_TOKEN, lookback=sys.maxsize, lifetime=86_400, best_effort=True)
+
+
+def _gpt(policy: CachePolicy) -> Model:
+    return Model(name="", vendor="openai", cache=policy, density=0.85)
+
+
 # The guide limits the search to 20 message ends and the SDK says that there is no limit, so none is assumed.
-_LATER_GPT = structs.replace(_EARLIER_GPT, implicit=False, granularity=1, lookback=sys.maxsize)
+_LATER_GPT = _gpt(structs.replace(_AUTOMATIC, entries=Entries.AT_MARKERS_AND_END, lifetime=1800))
 
 # Models that are known by the start of their name. The first match counts.
 _FAMILIES = {
     r"gpt-(?:5\.(?:[6-9]|\d\d)|[6-9])": _LATER_GPT,
-    r"gpt-5\.5": structs.replace(_EARLIER_GPT, granularity=2048),
-    r"gpt-(?:5|4o|4\.\d)|chatgpt-|codex-|o\d\b": _EARLIER_GPT,
+    r"gpt-5\.5": _gpt(structs.replace(_AUTOMATIC, granularity=2048)),
+    r"gpt-(?:5|4o|4\.\d)|chatgpt-|codex-|o\d\b": _gpt(structs.replace(_AUTOMATIC, granularity=128)),
     r"claude": UNKNOWN_CLAUDE,
 }
-UNKNOWN_OTHER = structs.replace(_EARLIER_GPT, vendor="", known=False, granularity=1)
+UNKNOWN_OTHER = structs.replace(_gpt(_AUTOMATIC), vendor="", known=False)
 """The most forgiving cache there is, so that nothing but a changed prefix fails."""
 
 # What platforms put around a name: `us.anthropic.` or an ARN before it, a date or a version after it.
@@ -79,4 +87,7 @@ def find_model(name: str, overrides: Overrides, unknown: Model = UNKNOWN_CLAUDE)
     if model is None:
         family = next((family for start, family in _FAMILIES.items() if re.match(start, like)), unknown)
         model = structs.replace(family, name=like if family.known else name)
-    return structs.replace(model, known=True, **changes) if changes else model
+    if not changes:
+        return model
+    policy = {field: changes.pop(field) for field in CachePolicy.__struct_fields__ if field in changes}
+    return structs.replace(model, known=True, cache=structs.replace(model.cache, **policy), **changes)

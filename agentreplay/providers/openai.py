@@ -9,15 +9,16 @@ from typing import Any, ClassVar
 
 from msgspec import Struct, structs
 
-from agentreplay.core.call import Usage
-from agentreplay.core.prompt import NOTHING, Model, Prompt, Purpose, Tier
+from agentreplay.core.model.call import Usage
+from agentreplay.core.model.policy import Entries
+from agentreplay.core.model.prompt import NOTHING, Model, Prompt, Purpose, Tier
 from agentreplay.http import jsontext
 from agentreplay.http.body import Body
+from agentreplay.providers import markers, tokens
 from agentreplay.providers import openai_blocks as blocks
-from agentreplay.providers import policies, tokens
 from agentreplay.providers.anthropic_blocks import marker_ttl
 from agentreplay.providers.models import UNKNOWN_OTHER
-from agentreplay.providers.reader import Chain, Head, Marks, Part, Reader, objects, params, text_block, token_count
+from agentreplay.providers.reader import Chain, Head, Part, Reader, objects, params, text_block, token_count
 
 # Seconds. For the earlier models these are the longest that an entry may live, as the hit rate is an upper bound.
 _LIFETIMES = {"30m": 1800, "12h": 43_200, "in_memory": 3600, "in-memory": 3600, "24h": 86_400}
@@ -65,10 +66,13 @@ class OpenAIReader(Reader):
         if key not in self._heads:
             self._heads[key] = self._read_head(model, body, dialogue.opening)
         head, options = self._heads[key], body.get("prompt_cache_options", {})
+        anywhere = model.cache.entries is Entries.AT_EVERY_TOKEN
         return head.prompt(
             dialogue.history,
-            _marks(head, dialogue.history, body, options),
+            markers.read(head, dialogue.history, marker_ttl(body.get("cache_control"))),
             {},
+            markers_only=options.get("mode") == "explicit",
+            lifetime=_LIFETIMES.get(body.get("prompt_cache_retention") if anywhere else options.get("ttl")),
             purpose=Purpose.PREWARM if options.get("prewarm") else Purpose.ANSWER,
             max_output=int(max_output or 0),
         )
@@ -90,9 +94,12 @@ class OpenAIReader(Reader):
         if model.vendor == "anthropic":
             keyed = {Tier.SYSTEM: schema, Tier.MESSAGES: steering | {"thinking": body.get("thinking")}}
         elif model.vendor == "openai":
-            keyed = {Tier.TOOLS: {} if model.implicit else routing, Tier.SYSTEM: schema | effort}
+            keyed = {
+                Tier.TOOLS: {} if model.cache.entries is Entries.AT_EVERY_TOKEN else routing,
+                Tier.SYSTEM: schema | effort,
+            }
             steering["tool_choice"] = choice if forces_tool else "auto"  # `none` and `allowed_tools` are safe
-        before, after = policies.tool_tokens(model, offered=bool(tools), forced=forces_tool)
+        before, after = markers.tool_tokens(model, offered=bool(tools), forced=forces_tool)
         parts = [
             params(Tier.TOOLS, **keyed.get(Tier.TOOLS, {})),
             *(part for tool, part in tools if not tool.get("defer_loading")),
@@ -116,16 +123,6 @@ class OpenAIReader(Reader):
             for part in self._message_parts(message):
                 block = NOTHING if part.block is NOTHING else structs.replace(part.block, tier=Tier.SYSTEM, role="")
                 yield Part(block, f"{self.history_field}[{at}]{part.path}", part.ttl)
-
-
-def _marks(head: Head, history: Chain, body: Body, options: dict[str, Any]) -> Marks:
-    if head.model.vendor == "anthropic":
-        return policies.claude(head.chain, history, marker_ttl(body.get("cache_control")))
-    if head.model.implicit:
-        retention = body.get("prompt_cache_retention")
-        return policies.implicit(head.chain, history, _LIFETIMES.get(retention, _LIFETIMES["24h"]))
-    ttl = _LIFETIMES.get(options.get("ttl", ""), _LIFETIMES["30m"])
-    return policies.gpt(head.chain, history, ttl, automatic=options.get("mode") != "explicit")
 
 
 def output_format(value: Any) -> Any:

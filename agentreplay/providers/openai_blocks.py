@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from agentreplay.core.prompt import NOTHING, Block, Kind, Tier
+from agentreplay.core.model.prompt import NOTHING, Block, Kind, Tier
 from agentreplay.providers import tokens
 from agentreplay.providers.anthropic_blocks import as_blocks, marker_ttl
 from agentreplay.providers.reader import Part, digest, envelope, json_block, objects, text_block

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from agentreplay.core.call import Reply
-from agentreplay.core.prompt import Prompt
+from agentreplay.core.model.call import Reply
+from agentreplay.core.model.prompt import Prompt
 from agentreplay.http.body import Body
 from agentreplay.http.exchange import Request, Response
 from agentreplay.providers import openai

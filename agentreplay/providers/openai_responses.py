@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from agentreplay.core.call import Reply
-from agentreplay.core.prompt import Model, Prompt
+from agentreplay.core.model.call import Reply
+from agentreplay.core.model.prompt import Model, Prompt
 from agentreplay.http.body import Body
 from agentreplay.http.exchange import Request, Response
 from agentreplay.providers import openai

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from agentreplay.core.call import Reply, Usage
-from agentreplay.core.prompt import NOTHING, Block, Breakpoint, Kind, Model, Prefix, Problem, Prompt, Tier
+from agentreplay.core.model.call import Reply, Usage
+from agentreplay.core.model.prompt import NOTHING, Block, Kind, Marker, Model, Prefix, Problem, Prompt, Tier
 from agentreplay.http import jsontext
 from agentreplay.http.body import Body
 from agentreplay.http.exchange import Request, Response
@@ -36,16 +36,16 @@ class Part(Struct, frozen=True):
 class Chain:
     """A history after some message. It remembers where each next message leads, so a resent one costs a lookup."""
 
-    __slots__ = ("breakpoints", "count", "end", "following", "traits")
+    __slots__ = ("count", "end", "following", "markers", "traits")
 
     def __init__(
         self,
         end: Prefix,
         count: int = 0,
-        breakpoints: tuple[Breakpoint, ...] = (),
+        markers: tuple[Marker, ...] = (),
         traits: frozenset[str] = frozenset(),
     ) -> None:
-        self.end, self.count, self.breakpoints, self.traits = end, count, breakpoints, traits
+        self.end, self.count, self.markers, self.traits = end, count, markers, traits
         self.following: dict[bytes, Chain] = {}
 
 
@@ -65,7 +65,7 @@ class Head(Struct, frozen=True, kw_only=True):
             model=self.model,
             head=self.chain.end,
             history=history.end,
-            breakpoints=marks.breakpoints,
+            markers=marks.markers,
             problems=self.problems + marks.problems,
             disputed=self.disputed | disputed,
             tool_names=self.tool_names,
@@ -76,9 +76,9 @@ class Head(Struct, frozen=True, kw_only=True):
 
 
 class Marks(Struct, frozen=True):
-    """Where a request writes to the cache, and the reasons for which the API would refuse its markers."""
+    """A request's markers, and the reasons for which the API would refuse them."""
 
-    breakpoints: tuple[Breakpoint, ...]
+    markers: tuple[Marker, ...]
     problems: tuple[Problem, ...] = ()
 
 
@@ -143,21 +143,21 @@ class Reader(ABC):
         return self._parts[piece]
 
     def _extend(self, chain: Chain, parts: list[Part], model: Model) -> Chain:
-        end, breakpoints, traits = chain.end, chain.breakpoints, chain.traits
+        end, markers, traits = chain.end, chain.markers, chain.traits
         if not model.keeps_thinking and any(p.block.role == "user" and p.block.kind is not Kind.RESULT for p in parts):
             end = end.without_thinking()
-            breakpoints = tuple(Breakpoint(mark.prefix.without_thinking(), mark.ttl) for mark in breakpoints)
+            markers = tuple(Marker(mark.prefix.without_thinking(), mark.ttl) for mark in markers)
         for part in parts:
             if part.block.kind is Kind.SUMMARY:
-                end, breakpoints = self._empty_history, ()
+                end, markers = self._empty_history, ()
             path = f"{self.history_field}[{chain.count}]{part.path}"
             if part.block is not NOTHING:
                 end = end.then(part.block, path, new_position=self._takes_position(end.block, part.block))
             if part.ttl and end.depth:
-                breakpoints += (Breakpoint(end, part.ttl),)
+                markers += (Marker(end, part.ttl),)
             if part.traits:
                 traits |= part.traits
-        return Chain(end, chain.count + 1, breakpoints, traits)
+        return Chain(end, chain.count + 1, markers, traits)
 
     def _takes_position(self, previous: Block, block: Block) -> bool:
         """A run of tool calls, or of their results, is one position in the lookback window."""
@@ -165,13 +165,13 @@ class Reader(ABC):
 
     def _build_head(self, model: Model, parts: Iterable[Part]) -> Chain:
         """Here a part's path is its whole path."""
-        end, breakpoints = self._empty_head, []
+        end, markers = self._empty_head, []
         for part in (params(Tier.MODEL, model=model.name), *parts):
             if part.block is not NOTHING:
                 end = end.then(part.block, part.path, new_position=part.block.kind is not Kind.PARAMS)
             if part.ttl:
-                breakpoints.append(Breakpoint(end, part.ttl))
-        return Chain(end, breakpoints=tuple(breakpoints))
+                markers.append(Marker(end, part.ttl))
+        return Chain(end, markers=tuple(markers))
 
 
 def params(tier: Tier, hidden_tokens: int = 0, /, **values: Any) -> Part:

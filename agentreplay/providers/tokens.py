@@ -10,6 +10,8 @@ import struct
 WEIGHTS = {"hump": 0.84, "block": 4.51, "word": 1.03, "long word": 0.96, "capital": 0.43, "digit": 1.15, "sign": 0.67}
 """Tokens for each thing that `of_text` counts, as `benchmarks/fit_tokens.py` fits them."""
 _OTHER_BYTE = 1 / 3  # outside ASCII. Too rare in the data to fit, so a Chinese character is taken as one token
+_RUN_SAVING = 7.4  # of eight signs in a row, since a rule or a progress bar packs into very few tokens
+_DRAWING = re.compile("[\u2500-\u259f]{8,}")
 
 _CLASSES = {string.ascii_lowercase: "a", string.ascii_uppercase: "A", string.digits: "0", string.whitespace: " "}
 _CLASS_OF_BYTE = bytes(
@@ -32,9 +34,14 @@ def of_text(text: str) -> float:
         + WEIGHTS["hump"] * count(b"aA")  # camelCase, ids and base64 break into short tokens
         + WEIGHTS["capital"] * count(b"A")
         + WEIGHTS["digit"] * count(b"0")
-        + WEIGHTS["sign"] * count(b".")
-        + (0 if text.isascii() else _OTHER_BYTE * count(b"u"))
+        + WEIGHTS["sign"] * (count(b".") - _RUN_SAVING * count(b"." * 8))
+        + (0 if text.isascii() else _OTHER_BYTE * (count(b"u") - _drawing_bytes(text)))
     )
+
+
+def _drawing_bytes(text: str) -> float:
+    """What a tokenizer saves on the runs of box and block characters that make up tables and progress bars."""
+    return 3 * _RUN_SAVING / 8 * sum(map(len, _DRAWING.findall(text)))
 
 
 def of_image(data: str) -> int:

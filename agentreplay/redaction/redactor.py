@@ -35,7 +35,6 @@ class Redactor:
         self._numbered = map("<secret-{}>".format, count(1))
         self._taken: set[str] = set()  # placeholders that came in with the input, as in a replayed response
         self._seen_pairs: set[tuple[str, str]] = set()
-        self._seen_environment: Mapping[Any, Any] = {}
 
     def learn_headers(self, pairs: Iterable[tuple[str, str]]) -> None:
         for name, value in pairs:
@@ -47,11 +46,8 @@ class Redactor:
                     self._known.add(credential)
 
     def learn_environment(self, environment: Mapping[str, str]) -> None:
-        stored = getattr(environment, "_data", environment)  # reading `os.environ` itself decodes every entry
-        if stored != self._seen_environment:
-            self._seen_environment = dict(stored)
-            for name, value in environment.items() - self._seen_pairs:
-                self._learn_pair(name, value)
+        for name, value in environment.items() - self._seen_pairs:
+            self._learn_pair(name, value)
 
     def learn(self, exchanges: Iterable[Exchange]) -> None:
         """Take in the secrets that show by their look, so that they are also removed where nothing marks them."""

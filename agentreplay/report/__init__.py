@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from agentreplay.core.verdict import Verdict
+from agentreplay.core.model.verdict import Verdict
 
 FORMATS = {"json": "json", "md": "markdown", "html": "html"}
 """Each file format and its module, which is imported only when asked for."""

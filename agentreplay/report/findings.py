@@ -3,7 +3,8 @@
 Nothing is wrapped, so that a command or a line of code in a finding can be pasted as it stands.
 """
 
-from agentreplay.core.verdict import Finding, Run
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.verdict import Run
 from agentreplay.report import escaping, picture, wording
 
 

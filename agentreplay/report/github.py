@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from agentreplay.core.verdict import Verdict
+from agentreplay.core.model.verdict import Verdict
 from agentreplay.report import escaping, findings, overview
 from agentreplay.report.overview import Cause
 

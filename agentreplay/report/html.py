@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
-from agentreplay.core.verdict import Finding, Run, Verdict
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.verdict import Run, Verdict
 from agentreplay.core.volatile import common_length
 from agentreplay.report import overview, timeline, wording
 from agentreplay.report.markup import Html, tag

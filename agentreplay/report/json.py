@@ -7,7 +7,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from agentreplay.core.errors import InputError
-from agentreplay.core.verdict import Finding, Run, Verdict
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.verdict import Run, Verdict
 from agentreplay.http import jsontext
 
 FORMAT = 1

@@ -6,8 +6,8 @@ Untrusted text appears only in code spans and code blocks, where GitHub makes no
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from agentreplay.core.model.verdict import Verdict
 from agentreplay.core.text import count
-from agentreplay.core.verdict import Verdict
 from agentreplay.report import escaping, findings, overview, wording
 from agentreplay.report.overview import Cause, Row
 
@@ -42,7 +42,7 @@ def _status(passed: bool) -> str:
 def _lead(suite: Row) -> str:
     cells = suite.cells()
     moved = f" (baseline {cells['baseline']})" if suite.points else ""
-    loss = f"**{count(suite.lost, 'token')}** lost on every run" if suite.lost else "No tokens lost within a run"
+    loss = f"**{count(suite.lost, 'token')}** lost" if suite.lost else "No tokens lost within a run"
     return f"Hit rate **{_figure(cells['hit rate'])}** of a possible {cells['ceiling']}{moved}. {loss}."
 
 

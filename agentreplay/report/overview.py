@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.verdict import RequestResult, Run, Tokens, Verdict, percent
 from agentreplay.core.text import count
-from agentreplay.core.verdict import Finding, RequestResult, Run, Tokens, Verdict, percent
 from agentreplay.report import wording
 
 

@@ -1,7 +1,7 @@
 """A run's requests as bars of text. ASCII, because CI logs and Windows pipes are often not UTF-8."""
 
+from agentreplay.core.model.verdict import RequestResult, Run
 from agentreplay.core.text import count
-from agentreplay.core.verdict import RequestResult, Run
 from agentreplay.report import escaping, wording
 
 _LABEL = 24

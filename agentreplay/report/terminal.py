@@ -6,8 +6,8 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
+from agentreplay.core.model.verdict import Run, Verdict
 from agentreplay.core.text import count
-from agentreplay.core.verdict import Run, Verdict
 from agentreplay.report import escaping, findings, overview, picture, wording
 from agentreplay.report.overview import Cause, Row
 

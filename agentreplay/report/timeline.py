@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from agentreplay.core.model.verdict import RequestResult, Run, percent
 from agentreplay.core.text import count
-from agentreplay.core.verdict import RequestResult, Run, percent
 from agentreplay.report import overview, wording
 from agentreplay.report.markup import Html, tag
 

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.verdict import Run, Tokens, Verdict, percent
 from agentreplay.core.rules.unchecked import UNCHECKED_REQUEST
 from agentreplay.core.text import count
-from agentreplay.core.verdict import Finding, Run, Tokens, Verdict, percent
 
 
 def outcome(verdict: Verdict) -> str:

@@ -8,13 +8,14 @@ from pathlib import Path
 from msgspec import structs
 
 from agentreplay.app.analysis import Analysis
-from agentreplay.app.settings import Marker
+from agentreplay.app.settings import MarkOptions
+from agentreplay.core.decide import Terms, decide
 from agentreplay.core.errors import InputError
-from agentreplay.core.judge import relevel
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.verdict import Mode, Run
 from agentreplay.core.rules.gates import against_floors
 from agentreplay.core.rules.unchecked import NOTHING_CHECKED, UNUSED_DECLARATION
 from agentreplay.core.snapshot import Layout, layouts
-from agentreplay.core.verdict import Finding, Mode, Run
 from agentreplay.session.declarations import Declarations
 from agentreplay.session.incidents import Incidents
 from agentreplay.session.log import RequestLog, Sent
@@ -23,12 +24,14 @@ from agentreplay.session.log import RequestLog, Sent
 class Assessment:
     """The analysis of the requests that a test has sent so far."""
 
-    def __init__(self, name: str, marker: Marker, mode: Mode, log: RequestLog, declarations: Declarations) -> None:
-        self._marker, self._settings, self._declarations = marker, log.settings, declarations
+    def __init__(
+        self, name: str, options: MarkOptions, mode: Mode, log: RequestLog, declarations: Declarations
+    ) -> None:
+        self._options, self._settings, self._declarations = options, log.settings, declarations
         self.unreadable: Finding | None = None
         """About the first request that the analysis rejected."""
         analysis = Analysis(log.settings, log.readers)
-        log.secrets.more_traffic()
+        log.secrets.notice()
         time = 0.0
         for sent in _in_order(log.sent):
             exchange = sent.capture.so_far() if sent.capture else sent.exchange
@@ -40,11 +43,8 @@ class Assessment:
             except InputError as error:
                 message = f"a request cannot be checked: {error}"
                 self.unreadable = self.unreadable or NOTHING_CHECKED.finding(message, help="")
-        layers = [layer.spec() for layer in (log.settings.layers if marker.layers is None else marker.layers)]
-        self._run, self._trace = analysis.conclude(
-            name, layers, declarations.allowances, declarable=mode != "watched", hide=log.secrets.hide
-        )
-        self._run.mode = mode
+        layers = [layer.spec() for layer in (log.settings.layers if options.layers is None else options.layers)]
+        self._run, self._trace = analysis.conclude(name, mode, layers, declarations.allowances, log.secrets.hide)
 
     @property
     def broken(self) -> bool:
@@ -65,27 +65,29 @@ class Assessment:
         own = [*incidents.fatal, *incidents.unchecked, *(review if over else ())]
         if whole:
             own += [*self._declarations.unused(), *self._unused_layers(), *self._floors()]
-        findings = relevel([*findings, *own], self._settings.rules)
-        return structs.replace(self._run, findings=findings, completed=completed or bool(incidents.fatal))
+        run = structs.replace(self._run, findings=findings, completed=completed or bool(incidents.fatal))
+        return decide(run, own, Terms(self._settings.rules))
 
     def _add(self, analysis: Analysis, sent: Sent) -> None:
         answer, origin = sent.answer, sent.origin
         if call := analysis.add(sent.exchange, answer.prompt, answer.reply):
             call.source, call.caller, call.clock_reads = origin.line, origin.caller, sent.clock_reads
             call.fork = sent.exchange.fork = self._declarations.resolve(sent.declaration, call.prompt, origin.callers)
+            if sent.may_cut and not sent.may_cut.has_request:
+                call.may_cut = sent.exchange.may_cut = self._declarations.use(sent.may_cut)
             if (recorded := answer.recorded_prompt) and recorded.key(recorded.end) != call.prompt.key(call.prompt.end):
                 call.recorded = recorded
 
     def _unused_layers(self) -> Iterator[Finding]:
         found = {layer.name for step in self._trace.openers() for layer in self._trace.layers(step)}
-        for layer in self._marker.layers or ():
+        for layer in self._options.layers or ():
             if found and layer.name not in found:
                 yield UNUSED_DECLARATION.finding(f"layer `{layer.name}` is declared, but no block belongs to it")
 
     def _floors(self) -> Iterator[Finding]:
-        if self._marker.gates and not self._run.tokens.total:
+        if self._options.gates and not self._run.tokens.total:
             yield NOTHING_CHECKED.finding("the test has a floor for its hit rate, but made no model request")
-        yield from against_floors(self._run.tokens, self._marker.fail_under, self._marker.min_efficiency)
+        yield from against_floors(self._run.tokens, self._options.fail_under, self._options.min_efficiency)
 
 
 def _in_order(requests: list[Sent]) -> list[Sent]:

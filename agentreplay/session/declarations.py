@@ -8,20 +8,24 @@ from contextvars import ContextVar
 
 from agentreplay.app.analysis import declared_fork
 from agentreplay.app.settings import ForkSetting
-from agentreplay.core.call import Allowance, Fork
-from agentreplay.core.prompt import Prompt
+from agentreplay.core.model.call import Allowance, Fork
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.prompt import Prompt
 from agentreplay.core.rules.unchecked import UNUSED_DECLARATION
-from agentreplay.core.verdict import Finding
 
 _inside: ContextVar[Declaration | None] = ContextVar("inside", default=None)
 
 
 class Declaration:
-    """A fork that applies to the calls inside its `with` block, or to those that its `match` describes."""
+    """A fork that applies to the calls inside its `with` block, or to those that its `match` describes.
+
+    A compaction with neither makes no summary call, and applies to the cuts that come after it.
+    """
 
     def __init__(self, fork: Fork, match: ForkSetting | None, line: str | None) -> None:
         self.fork, self.match, self.line = fork, match, line
         self.opened_in: int | None = None
+        self.has_request = False
 
     def __enter__(self) -> None:
         self._token, self.opened_in = _inside.set(self), threading.get_ident()
@@ -49,6 +53,15 @@ class Declarations:
             return inside
         here = threading.get_ident()
         return next((own for own in reversed(self.forks) if own.opened_in not in (None, here)), None)
+
+    def without_request(self) -> Declaration | None:
+        """The latest compaction that stands for no summary call."""
+        compactions = (own for own in reversed(self.forks) if own.fork.kind == "compaction")
+        return next((own for own in compactions if not (own.match or own.has_request or own.opened_in)), None)
+
+    def use(self, declaration: Declaration) -> Fork:
+        self._used.add(declaration)
+        return declaration.fork
 
     def resolve(self, surrounding: Declaration | None, prompt: Prompt, callers: Sequence[str]) -> Fork | None:
         """The fork that a request belongs to: its block's, else the test's first match, else the project's."""

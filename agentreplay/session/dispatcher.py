@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from agentreplay.app.settings import Settings
-from agentreplay.core.judge import relevel
-from agentreplay.core.verdict import Finding
+from agentreplay.core.decide import decide_for_suite
+from agentreplay.core.model.finding import Finding
 from agentreplay.intercept.clients import CLIENTS
 from agentreplay.intercept.patches import Patches
 from agentreplay.intercept.router import Blocked, Listener, Router
@@ -32,7 +32,7 @@ class Dispatcher:
         self.patches = Patches()  # never undone, since a thread or an exit hook may call a model after the run
         self.router = Router()
         self._sockets = Sockets(self.router, self.patches)
-        self._threads = Threads(self.patches)
+        self._threads = Threads(self.patches, self._thread_blocked)
         self.children = Children(self.router, self.patches, self._threads, self._current_guard)
         for client in CLIENTS:
             client.install(self.router, self.patches)
@@ -78,7 +78,7 @@ class Dispatcher:
         """About model calls that belong to no test."""
         self.children.read_notes()
         incidents = self._outside.incidents
-        return relevel([*incidents.fatal, *incidents.unchecked], self._settings.rules)
+        return decide_for_suite([*incidents.fatal, *incidents.unchecked], self._settings.rules)
 
     def close(self) -> None:
         """The program that started the run may go on to call a model. Nothing that the run left behind may."""
@@ -86,6 +86,11 @@ class Dispatcher:
         self._switch(None, None)
         self._late.end_run()
         self.children.close()
+
+    def _thread_blocked(self, blocked: Blocked) -> None:
+        """The test has failed anyway, and may be waiting for that thread's result."""
+        if self._test and self._test[0].stopped:
+            self.children.interrupts.from_thread(blocked)
 
     def _enter(self, session: Session, owner: Owner) -> None:
         session.clock.start()

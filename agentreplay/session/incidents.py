@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from agentreplay.core.verdict import Finding
+from agentreplay.core.model.finding import Finding
 from agentreplay.intercept import frames
 from agentreplay.intercept.router import Blocked
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from functools import cached_property
 
 from msgspec import Struct
@@ -31,6 +30,8 @@ class Sent(Struct, frozen=True, kw_only=True, eq=False):
     origin: Origin
     declaration: Declaration | None
     """The `with` block that it was sent in."""
+    may_cut: Declaration | None
+    """The latest compaction that had no request of its own."""
     clock_reads: tuple[str, ...]
 
 
@@ -43,7 +44,7 @@ class RequestLog:
         self.sent: list[Sent] = []
         self.pieces = Pieces()
         self.secrets = Secrets(settings.redact, lambda: [sent.exchange for sent in self.sent])
-        self.secrets.redactor.learn_environment(environment.replaced)
+        self.secrets.notice(variables=environment.replaced)
 
     @cached_property
     def readers(self) -> providers.Readers:
@@ -53,9 +54,8 @@ class RequestLog:
         return [sent for sent in self.sent if providers.calls_model(sent.exchange.request)]
 
     def read(self, raw: RawRequest) -> Request:
-        """Parses a request, and learns the secrets that it is sent with."""
-        self.secrets.redactor.learn_headers(raw.headers)
-        self.secrets.redactor.learn_environment(os.environ)  # a test may set a variable for a moment only
+        """Parses a request, and notes the secrets that it is sent with."""
+        self.secrets.notice(raw.headers)
         return parse(raw, self.pieces)
 
     def as_stored(self, request: Request) -> Request:

@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 from agentreplay import providers
 from agentreplay.app.analysis import Interpreter
-from agentreplay.core.call import Reply
-from agentreplay.core.lineage import anchors, last_answer
-from agentreplay.core.prompt import Kind, Prompt
+from agentreplay.core.conversations.lineage import anchors, last_answer
+from agentreplay.core.model.call import Reply
+from agentreplay.core.model.prompt import Kind, Prompt
 from agentreplay.core.text import PLACEHOLDER
 from agentreplay.core.volatile import masked, resemblance
 from agentreplay.http.body import Body

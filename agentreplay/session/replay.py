@@ -9,10 +9,10 @@ from pathlib import Path
 from agentreplay import providers
 from agentreplay.app.analysis import Interpreter
 from agentreplay.core.errors import InputError
-from agentreplay.core.prompt import Prompt
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.prompt import Prompt
 from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE, FILE_UNUSABLE
 from agentreplay.core.text import count
-from agentreplay.core.verdict import Finding
 from agentreplay.http.exchange import Exchange, Request
 from agentreplay.intercept.clock.stepping import Clock
 from agentreplay.intercept.credentials import libraries

@@ -9,10 +9,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from agentreplay import providers
-from agentreplay.core.call import Reply
-from agentreplay.core.prompt import Prompt
+from agentreplay.core.model.call import Reply
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.prompt import Prompt
+from agentreplay.core.model.verdict import Mode
 from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE
-from agentreplay.core.verdict import Finding, Mode
 from agentreplay.http.exchange import Exchange, Request
 from agentreplay.intercept.clock.stepping import Clock
 from agentreplay.intercept.credentials import libraries

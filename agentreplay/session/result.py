@@ -8,14 +8,15 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from agentreplay.app.settings import Settings
+from agentreplay.core.decide import Levels, Terms, decide
 from agentreplay.core.errors import InputError
-from agentreplay.core.judge import Levels, relevel
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.verdict import Run
 from agentreplay.core.rules.gates import HIT_RATE_LOW, against_baseline, points_moved
 from agentreplay.core.rules.layering import against_snapshot
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE
 from agentreplay.core.snapshot import Layout, Snapshot, as_sent_today, without_secrets
 from agentreplay.core.text import Hide
-from agentreplay.core.verdict import Run
 from agentreplay.storage import snapshots
 
 _CHURN = 1  # points that the hit rate may move without its baseline being rewritten
@@ -31,7 +32,7 @@ class PendingResult(Struct, kw_only=True):
     """Like a node id, but no two tests share it."""
     run: Run
     levels: Levels = {}
-    """The user's severities, for what the probe finds."""
+    """The user's severities, for what is found later."""
     layouts: list[Layout] = []
     """Only if the probe is due."""
     snapshot: Snapshot | None = None
@@ -42,6 +43,11 @@ class PendingResult(Struct, kw_only=True):
     recorded: bool = False
     """A cassette was written."""
     notice: str | None = None
+    project: str = ""
+    """The folder of the test's project, if that has settings of its own."""
+
+    def add(self, *findings: Finding) -> None:
+        self.run = decide(self.run, findings, Terms(self.levels))
 
 
 class SnapshotCheck(Struct, frozen=True, kw_only=True):
@@ -66,7 +72,8 @@ class SnapshotCheck(Struct, frozen=True, kw_only=True):
         A run with a break is neither compared nor accepted, so no update can make a break pass.
         """
         result = PendingResult(test=self.test, run=run, levels=self.settings.rules)
-        stored = self._load(run)
+        stored = self._load(result)
+        run = result.run
         run.baseline = stored.baseline if stored else None
         if not run.completed or not run.tokens.total or any(error.rule != HIT_RATE_LOW.id for error in run.errors):
             return result
@@ -77,12 +84,14 @@ class SnapshotCheck(Struct, frozen=True, kw_only=True):
         due = self.probe == "always" or bool(changes) or not (stored is None or stored.probed)
         writing = self.update or (stored is None and self.recording and run.mode != "watched")
         if due or writing:
-            layouts = without_secrets(layouts, hide)[0]
-            changes = changes and list(against_snapshot(layers and as_sent_today(layers, layouts), layouts))
+            sent, layouts = layouts, without_secrets(layouts, hide)[0]
+            if changes and layers:
+                roots = [str(folder) for folder in self.path.parents[:-1]]
+                changes = list(against_snapshot(as_sent_today(layers, sent, layouts, roots), layouts))
         if due and self.probe != "never":
             result.layouts = [layout for layout in layouts if layout.shared]
         if stored:
-            changes += against_baseline(run.tokens, stored.baseline, self.settings.max_drop)
+            changes += against_baseline(run, stored.baseline, self.settings.max_drop)
         if writing:
             fresh = Snapshot(
                 test=hide(self.header),
@@ -92,10 +101,10 @@ class SnapshotCheck(Struct, frozen=True, kw_only=True):
             )
             result.snapshot = fresh if stored is None or changes else _without_churn(stored, fresh)
         elif stored or run.mode != "watched":
-            run.findings = relevel([*run.findings, *changes], self.settings.rules)
+            result.add(*changes)
         return result
 
-    def _load(self, run: Run) -> Snapshot | None:
+    def _load(self, result: PendingResult) -> Snapshot | None:
         """A damaged file fails the run unless it is about to be replaced. One of a newer format never is."""
         try:
             return snapshots.load(self.path, self.name) if self.path.exists() else None
@@ -104,7 +113,7 @@ class SnapshotCheck(Struct, frozen=True, kw_only=True):
                 help_ = (
                     "restore it from version control, or write it anew with `pytest --agent-replay --snapshot-update`"
                 )
-                run.findings.insert(0, FILE_UNUSABLE.finding(str(error), help=help_))
+                result.add(FILE_UNUSABLE.finding(str(error), help=help_))
             return None
 
 

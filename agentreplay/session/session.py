@@ -11,12 +11,12 @@ from msgspec import structs
 
 from agentreplay import providers
 from agentreplay.app.secrets import Secrets
-from agentreplay.app.settings import Marker, Settings
-from agentreplay.core.call import Allowance
+from agentreplay.app.settings import MarkOptions, Settings
 from agentreplay.core.errors import InputError
+from agentreplay.core.model.call import Allowance
+from agentreplay.core.model.verdict import Mode, Run
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE, NOTHING_CHECKED
 from agentreplay.core.snapshot import Layout
-from agentreplay.core.verdict import Mode, Run
 from agentreplay.http.exchange import Exchange, Request
 from agentreplay.intercept import frames
 from agentreplay.intercept.capture import Capture
@@ -143,13 +143,13 @@ class Session(Listener):
         return self._responder.gave_a_placeholder()
 
     def assess(
-        self, name: str, marker: Marker, folders: Iterable[Path] = (), *, completed: bool, final: bool
+        self, name: str, options: MarkOptions, folders: Iterable[Path] = (), *, completed: bool, final: bool
     ) -> tuple[Run, list[Layout]]:
         """The result so far, not yet redacted, and each conversation's layers with `folders` made anonymous.
 
         `completed` if the test's body passed; `final` if no more requests will come.
         """
-        assessment = Assessment(name, marker, self.mode, self._log, self._declarations)
+        assessment = Assessment(name, options, self.mode, self._log, self._declarations)
         if assessment.unreadable:
             self._incidents.block(assessment.unreadable)
         review = self._responder.review(self.clock, completed=completed, broken=assessment.broken)
@@ -160,7 +160,7 @@ class Session(Listener):
         """Gives the recording to `write`, and says whether that worked. Call `assess` first: it settles the forks."""
         captures = [sent.capture for sent in self._log.sent if sent.answer.mode == "recorded" and sent.capture]
         for capture in captures:
-            self.secrets.redactor.learn_headers(capture.headers)
+            self.secrets.notice(capture.headers)
         exchanges = [capture.so_far() for capture in captures]
         if all(exchange.failed for exchange in exchanges if providers.calls_model(exchange.request)):
             help_ = "check the key and record again; test the handling of errors alone with a mock transport"
@@ -177,7 +177,9 @@ class Session(Listener):
     def _note(self, request: Request, answer: Answer) -> Capture | None:
         """Logs a request and steps the clock. Returns a capture if the response is still to come."""
         given, is_turn = answer.exchange, providers.asks_for_answer(request)
-        exchange = structs.replace(given, request=request, fork=None) if given else Exchange(request=request)
+        exchange = (
+            structs.replace(given, request=request, fork=None, may_cut=None) if given else Exchange(request=request)
+        )
         exchange.idle, exchange.teardown = self._idle, self._tearing_down
         capture = None if given or answer.refusal else Capture(exchange)
         if capture and answer.mode == "recorded":
@@ -188,9 +190,12 @@ class Session(Listener):
             capture=capture,
             origin=frames.origin(self._root),
             declaration=self._declarations.surrounding(),
+            may_cut=self._declarations.without_request(),
             clock_reads=self.clock.take_reads() if is_turn else (),
         )
         self._log.sent.append(sent)
+        if is_turn and sent.declaration:
+            sent.declaration.has_request = True
         if given:
             self.clock.skip_next_sleep(given.failed or given.ended in ("dropped", "timeout"))
         if is_turn and not (answer.refusal or exchange.failed):

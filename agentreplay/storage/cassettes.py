@@ -18,8 +18,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Struct
 
-from agentreplay.core.call import Allowance, Fork
 from agentreplay.core.errors import InputError
+from agentreplay.core.model.call import Allowance, Fork
 from agentreplay.core.volatile import common_length
 from agentreplay.http import jsontext
 from agentreplay.http.body import HISTORY_FIELDS, Body, Pieces
@@ -65,6 +65,7 @@ class _Entry(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     latency: _Seconds = 0
     idle: _Seconds = 0
     fork: Fork | None = None
+    may_cut: Fork | None = None
     allow: tuple[Allowance, ...] = ()
     teardown: bool = False
     request: _Request
@@ -158,6 +159,7 @@ class _Reader:
             latency=entry.latency,
             idle=entry.idle,
             fork=entry.fork,
+            may_cut=entry.may_cut,
             allowances=entry.allow,
             teardown=entry.teardown,
             place=f"exchange {entry.number}",
@@ -206,6 +208,7 @@ class _Writer:
             "latency": exchange.latency,
             "idle": exchange.idle,
             "fork": msgspec.to_builtins(exchange.fork),
+            "may_cut": msgspec.to_builtins(exchange.may_cut),
             "allow": msgspec.to_builtins(exchange.allowances),
             "teardown": exchange.teardown,
             "request": sent,

@@ -15,9 +15,9 @@ from syrupy.extensions.single_file import SingleFileSnapshotExtension
 
 from agentreplay.core.errors import InputError
 from agentreplay.core.layers import Scope
+from agentreplay.core.model.verdict import Tokens, percent
 from agentreplay.core.snapshot import Snapshot, StoredLayer
 from agentreplay.core.text import visible
-from agentreplay.core.verdict import Tokens, percent
 from agentreplay.storage import files
 from agentreplay.storage.damage import diagnose
 

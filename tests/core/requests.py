@@ -4,9 +4,10 @@ import copy
 
 from agentreplay.app.analysis import Analysis
 from agentreplay.app.settings import Settings
-from agentreplay.core.call import Fork
+from agentreplay.core.model.call import Fork
 from agentreplay.http.body import Pieces
 from agentreplay.http.exchange import Exchange, Request, Response
+from agentreplay.providers.tokens import of_text
 
 MARK = {"cache_control": {"type": "ephemeral"}}
 HOUR = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
@@ -61,12 +62,23 @@ def sent(request, reply=None, *, status=200, usage=None, fork=None, headers=None
     )
 
 
-def judge(requests, *, declarable=True, allow=(), **settings):
+def prose(tokens, topic="note"):
+    """Lines that add up to about so many tokens, and that have nothing in common with those of another topic."""
+    lines, size = [], 0
+    while size < tokens:
+        words = (f"{topic}{chr(97 + len(lines) // 26**digit % 26)}" for digit in range(3))
+        lines.append(f"{' '.join(words)} is what this line is all about\n")
+        size += of_text(lines[-1]) - of_text("")
+    return "".join(lines)
+
+
+def judge(requests, *, mode="replayed", allow=(), may_cut=False, **settings):
     settings = Settings.parse(settings, "settings")
     analysis = Analysis(settings)
     for request in requests:
-        analysis.add(request if isinstance(request, Exchange) else sent(request))
-    return analysis.conclude("run", [layer.spec() for layer in settings.layers], allow, declarable=declarable)[0]
+        call = analysis.add(request if isinstance(request, Exchange) else sent(request))
+        call.may_cut = Fork("trim", "compaction") if may_cut else None
+    return analysis.conclude("run", mode, [layer.spec() for layer in settings.layers], allow)[0]
 
 
 def rules(run, *severities):

@@ -45,7 +45,7 @@ def test_interleaved_subagents_with_one_system_prompt(run):
 
 
 def test_one_question_put_to_several_personas(run):
-    agents = [loop(3, system=[text(f"You are the {who}.\n{RULES}") | MARK]) for who in ("critic", "author")]
+    agents = [loop(3, system=[text(RULES) | MARK, text(f"You are the {who}.")]) for who in ("critic", "author")]
     result = run([pair for turn in zip(*agents, strict=True) for pair in turn])
     assert (result.findings, len(set(shape(result)))) == ([], 2)
 
@@ -163,19 +163,6 @@ def test_failures_repeats_and_prewarming_are_no_turns():
     assert result.requests[2].total_tokens == 0
 
 
-def test_where_nobody_can_declare_one_rewrite_after_a_summary_is_a_note(run):
-    summary = (
-        body([*history(2), assistant("Both files are fine."), user("Summarise the session.")]),
-        assistant("Two files were read."),
-    )
-    shorter = [user("Two files were read."), *history(3)[3:]]
-    once = [*loop(3), summary, (body(shorter), tool_round(3)[0])]
-    assert rules(run(once, declarable=False)) == []
-    assert rules(run([*once, (body([user("Less."), *shorter[1:], *tool_round(3)]), None)], declarable=False)) == [
-        "history-rewritten"
-    ]
-
-
 def test_the_server_s_own_compaction_replaces_the_history():
     summary = assistant({"type": "compaction", "content": "Two files were read."}, "Carrying on with the work.")
     for kept in (history(2), []):
@@ -196,7 +183,51 @@ def test_the_restart_is_the_request_that_holds_the_summary(in_system):
     asked = body([*history(2), assistant("Both files are fine."), user("Summarise the session.")])
     summary = "Two files were read."
     restart = body([user("Go on.")], system=[text(RULES + summary) | MARK]) if in_system else body([user(summary)])
-    subagent = body([user("Look around.")], tools=TOOLS[:1])
+    subagent = body([user("Look around.")], tools=TOOLS[:1], system="You explore.")
     result = judge([*turns(3), sent(asked, assistant(summary), fork="compaction"), subagent, restart])
     assert shape(result)[-2:] == [("conversation-2", "turn"), ("main", "turn")]
     assert rules(result) == ["system-changed"] * in_system
+
+
+def test_the_main_conversation_is_the_largest():
+    result = judge([body([user("Is this safe?")], system="You moderate.", tools=None), *turns(3)])
+    assert shape(result) == [("conversation-2", "turn"), *[("main", "turn")] * 3]
+
+
+@pytest.mark.parametrize("between", [[], [body([user("Is this safe?")], system="You moderate.", tools=None)]])
+@pytest.mark.parametrize("asked", [f"Summarise: {history(2)}", "Summarise what was done."], ids=["pasted", "bare"])
+def test_an_unrelated_call_is_never_the_parent_of_a_declared_summary(between, asked):
+    summary = sent(body([user(asked)], system=None, tools=None), assistant("Two files were read."), fork="compaction")
+    result = judge([*turns(3), *between, summary, body([user("Two files were read.")])])
+    assert [request.parent for request in result.requests[-2:]] == [3, 3]
+    assert rules(result) == ["cold-fork"]
+
+
+@pytest.mark.parametrize(("answer", "linked"), [("Done with it now", True), ("Done with it no", False)])
+def test_only_a_distinct_answer_links_requests_that_share_nothing_else(answer, linked):
+    result = judge([sent(body(chat("one")), assistant(answer)), body(chat("two", answer, "three"))])
+    assert (result.requests[1].parent == 1) == linked
+
+
+@pytest.mark.parametrize(("first", "linked"), [("a b c x", True), ("a b c x y", False)])
+def test_without_replies_a_reworded_first_message_is_known_by_its_words(first, linked):
+    assert (judge([body(chat("a b c d")), body(chat(first, "ok", "on"))]).requests[1].parent == 1) == linked
+
+
+@pytest.mark.parametrize(("system", "rule"), [("a b c d x y z", "system-changed"), ("a b x y z", "cold-fork")])
+def test_a_last_request_under_instructions_of_its_own_is_a_fork(system, rule):
+    assert rules(judge([*turns(2, system="a b c d e f"), body(history(2), system=system)]), "error") == [rule]
+
+
+@pytest.mark.parametrize(("lines", "pasted"), [(130, True), (80, False)])
+def test_an_undeclared_paste_counts_from_the_size_that_matters(lines, pasted):
+    messages = [*history(0), *tool_round(0, lines)]
+    asked = body([user(str(messages))], system="You summarise.", tools=None)
+    assert rules(judge([body(history(0)), body(messages), asked])) == ["cold-fork"] * pasted
+
+
+@pytest.mark.parametrize(("others", "found"), [(31, True), (32, False)])
+def test_a_paste_is_looked_for_among_the_recent_conversations(others, found):
+    crowd = [body([user(f"Question {n}")]) for n in range(others)]
+    asked = body([user(str(history(2)))], system="You summarise.", tools=None)
+    assert rules(judge([*turns(3), *crowd, asked])) == ["cold-fork"] * found

@@ -128,9 +128,17 @@ BROKEN = {
         [body([*history(n), user(f"{9 - n} steps left")]) for n in range(3)],
         ("history-rewritten", 2, "messages[1].content[0]"),
     ),
-    "a title does not excuse a trim": (
-        [*turns(4), side_call("Give this a title.", "Fixing the billing test"), trimmed(SUMMARY)],
-        ("history-rewritten", 6, "messages[0].content[0].text"),
+    "a title does not excuse a small trim": (
+        [*turns(5), side_call("Give this a title.", "Fixing the billing test"), body([user(SUMMARY), *history(5)[3:]])],
+        ("history-rewritten", 7, "messages[0].content[0].text"),
+    ),
+    "system prompts that end differently": (
+        [body(history(0), system=system(f"Work in {repo}.")) for repo in ("shop", "blog")],
+        ("misplaced-breakpoint", 2, "system[0].text"),
+    ),
+    "a time ahead of a marked document": (
+        [body([user(f"It is 10:0{n}.", text(DOCUMENT) | MARK, "Why?")], **MANUAL) for n in range(3)],
+        ("timestamp-leak", 2, "messages[0].content[0].text"),
     ),
     "an edit after pre-warming pings": (
         pinged(body(history(2), max_tokens=0)),
@@ -157,18 +165,13 @@ BROKEN = {
 
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_healthy_pattern_raises_no_error(name):
-    assert rules(judge(HEALTHY[name], declarable=False), "error") == []
+    assert rules(judge(HEALTHY[name], mode="file"), "error") == []
 
 
 @pytest.mark.parametrize("name", BROKEN)
 def test_a_broken_pattern_is_named_and_placed(name):
     requests, expected = BROKEN[name]
-    assert [(error.rule, error.request, error.path) for error in judge(requests, declarable=False).errors] == [expected]
-
-
-def test_system_prompts_that_only_end_differently_are_a_warning_as_they_may_be_two_releases():
-    [finding] = judge([body(history(0), system=system(f"Work in {repo}.")) for repo in ("shop", "blog")]).findings
-    assert (finding.rule, finding.severity) == ("misplaced-breakpoint", "warning")
+    assert [(error.rule, error.request, error.path) for error in judge(requests, mode="file").errors] == [expected]
 
 
 def test_a_marked_reminder_is_told_where_its_marker_belongs():

@@ -2,10 +2,10 @@
 
 import pytest
 
-from agentreplay.core.call import Allowance
+from agentreplay.core.model.call import Allowance
+from agentreplay.core.model.verdict import RequestResult, Run, Tokens
 from agentreplay.core.rules import RULES as ALL_RULES
 from agentreplay.core.rules import gates, unchecked
-from agentreplay.core.verdict import Tokens
 from tests.core.requests import (
     HOUR,
     MARK,
@@ -126,6 +126,10 @@ CASES = {
             *(sent(q, time=0, latency=2) for q in questions()),
         ],
     ),
+    "unexplained-loss": (
+        [body([user(f"{steps}\n{RULES.upper()}")]) for steps in ("Looked around.", "Ran the tests.")],
+        [body([user(text(RULES.upper()) | MARK, steps)]) for steps in ("Looked around.", "Ran the tests.")],
+    ),
     "thinking-dropped": (thinking("claude-sonnet-4-5"), thinking("claude-sonnet-4-6")),
     "uncertain-loss": (third(output_config={"effort": "low"}), turns(3, output_config={"effort": "low"})),
     "usage-mismatch": (reporting(0), reporting(2200)),
@@ -173,13 +177,14 @@ def test_the_ceiling_is_the_hit_rate_of_the_fixed_run():
     assert broken.ceiling == pytest.approx(judge(turns(5)).hit_rate, abs=0.002)
 
 
-def test_a_break_is_found_in_a_prompt_too_small_to_cache():
+@pytest.mark.parametrize(("mode", "severity"), [("replayed", "error"), ("watched", "error"), ("file", "note")])
+def test_a_break_too_small_to_cache_fails_a_test_and_not_a_log(mode, severity):
     tiny = [
         body(messages, system=f"Step {len(messages)}", tools=None)
         for messages in ([user("a")], [user("a"), assistant("b"), user("c")])
     ]
-    [finding] = judge(tiny).findings
-    assert (finding.rule, finding.lost_tokens) == ("system-changed", 0)
+    [finding] = judge(tiny, mode=mode).findings
+    assert (finding.rule, finding.severity, finding.lost_tokens) == ("system-changed", severity, 0)
 
 
 def test_a_break_after_the_entry_expired_is_a_note():
@@ -191,11 +196,6 @@ def test_a_break_after_the_entry_expired_is_a_note():
         [],
         ["tools-changed"],
     )
-
-
-def test_a_small_loss_to_a_missing_marker_fails_nothing():
-    short = [[user("a")], [user("a"), assistant("An answer of some length."), user("c")]]
-    assert judge([body(messages, cache_control=None) for messages in short]).findings == []
 
 
 def test_levels_and_allowances():
@@ -214,3 +214,24 @@ def test_a_floor_is_compared_unrounded(read, floor, fails):
     findings = list(gates.against_floors(Tokens(10_000, round(read * 100), 0, 10_000), floor, None))
     assert bool(findings) == fails
     assert all("88.9%" in finding.message for finding in findings)
+
+
+@pytest.mark.parametrize(("read", "warns"), [(1700, True), (1800, False)])
+def test_the_provider_may_read_a_fifth_less_than_simulated(read, warns):
+    assert rules(judge(reporting(read))) == ["usage-mismatch"] * warns
+
+
+@pytest.mark.parametrize(
+    ("now", "fails"),
+    [
+        (Tokens(100, 78, 0, 80), False),
+        (Tokens(100, 77, 0, 80), True),
+        (Tokens(100, 40, 0, 40), False),
+        (Tokens(100, 37, 0, 40), True),
+        (Tokens(100, 80, 0, 95), False),
+    ],
+)
+def test_max_drop_applies_beyond_the_fall_of_the_ceiling(now, fails):
+    figures = {"total_tokens": now.total, "read_tokens": now.read, "possible_tokens": now.possible}
+    run = Run(name="test", requests=[RequestResult(number=1, conversation="main", write_tokens=0, **figures)])
+    assert bool(list(gates.against_baseline(run, Tokens(100, 80, 0, 80), 2))) == fails

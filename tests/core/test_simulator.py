@@ -4,6 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agentreplay.app.analysis import Analysis
+from agentreplay.app.settings import Settings
+from agentreplay.core.model.policy import CachePolicy, Entries
+from agentreplay.core.trace import Trace
 from tests.core.requests import (
     HOUR,
     MARK,
@@ -79,6 +83,42 @@ def test_recorded_totals_are_used_and_recorded_reads_are_not():
 def test_a_mock_s_constant_total_is_not_believed(total):
     run = judge([sent(request, usage={"input_tokens": total}) for request in turns(4)])
     assert run.hit_rate == pytest.approx(judge(turns(4)).hit_rate, abs=0.01)
+
+
+@pytest.mark.parametrize(("times", "believed"), [(0.15, False), (0.25, True), (3.9, True), (4.1, False)])
+def test_a_total_is_believed_unless_no_tokenizer_could_give_it(times, believed):
+    request = body([user(RULES)], system=None, tools=None, cache_control=None)
+    total = round(times * judge([request]).tokens.total)
+    assert (judge([sent(request, usage={"input_tokens": total})]).tokens.total == total) == believed
+
+
+@pytest.mark.parametrize(("more", "believed"), [("a b c", True), ("a b c d e f g h i j k l m", False)])
+def test_one_total_for_prompts_of_different_sizes_is_a_mocks(more, believed):
+    run = judge([sent(body([user(words)]), usage={"input_tokens": 2500}) for words in ("a", more)])
+    assert [request.estimated for request in run.requests] == [not believed] * 2
+
+
+def test_a_total_that_shrinks_as_the_prompt_grows_is_believed():
+    run = judge(
+        [sent(request, usage={"input_tokens": n}) for request, n in zip(turns(3), (2300, 3400, 3100), strict=True)]
+    )
+    assert [request.total_tokens for request in run.requests] == [2300, 3400, 3100]
+
+
+@pytest.mark.parametrize("sign", "#█")
+def test_a_progress_bar_takes_few_tokens(sign):
+    assert judge([body([user(sign * 28_000)], system=None, tools=None)]).tokens.total < 2500
+
+
+def test_the_same_calls_can_be_simulated_under_another_policy():
+    analysis = Analysis(Settings())
+    for request in turns(3, system=RULES, cache_control=None):
+        analysis.add(sent(request))
+    own, automatic = (
+        Trace(analysis.calls),
+        Trace(analysis.calls, policies=lambda _: CachePolicy(entries=Entries.AT_EVERY_TOKEN)),
+    )
+    assert [use.read > 0 for trace in (own, automatic) for use in trace.uses.values()] == [False] * 4 + [True] * 2
 
 
 def test_equivalent_spellings_are_one_prompt():

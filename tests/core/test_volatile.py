@@ -1,7 +1,7 @@
 import pytest
 
 from agentreplay.core.text import visible
-from agentreplay.core.volatile import fingerprint, same_message, volatility
+from agentreplay.core.volatile import same_message, volatility
 
 CHANGES = {
     "time": [
@@ -40,7 +40,6 @@ CHANGES = {
 def test_a_change_is_named_for_what_it_is(kind, old, new):
     old, new = (f"Released 2020-01-01.\nNote: {side} here.\nEnd" for side in (old, new))
     assert volatility(old, new) == kind
-    assert kind is None or fingerprint(old) == fingerprint(new)
 
 
 def test_drift_sets_times_ids_and_folders_aside():

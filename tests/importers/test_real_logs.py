@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from agentreplay.app.check import check
+from agentreplay.app.check import check_files
 from agentreplay.app.settings import Settings
 from tests.core.requests import MARK, RULES, body, history, text, tool_round, user
 from tests.importers.samples import EPOCH, URL, har
@@ -40,7 +40,7 @@ def thread(breaks_at):
         {
             "url": "https://api.openai.com/v1/responses",
             "request": {"model": "gpt-5", "instructions": RULES + "Be brief." * (turn >= breaks_at)}
-            | {"input": f"Step {turn}.", "previous_response_id": f"resp_{turn - 1}" if turn else None},
+            | {"input": f"Step {turn}. " * 200, "previous_response_id": f"resp_{turn - 1}" if turn else None},
             "response": {
                 "id": f"resp_{turn}",
                 "output": [{"type": "message", "role": "assistant", "content": f"Step {turn} is done."}],
@@ -90,7 +90,7 @@ LAYOUTS = {"log": lines, "array": lambda records: json.dumps(records).encode(), 
 def checked(files, *paths):
     for name, data in files.items():
         Path(name).write_bytes(data)
-    return check(paths or ["."], Settings(), lambda _, exchanges: exchanges)
+    return check_files(paths or ["."], Settings())
 
 
 def run_of(data):
@@ -182,6 +182,7 @@ def test_a_missing_time_opens_no_gap_for_a_break_to_hide_in(undated):
         ("a.log-20270101.gz", "a.log-20270102", "a.log"),
         ("a-2027-01-01T10-00-00.000.ndjson", "a-2027-01-02T10-00-00.000.ndjson", "a.ndjson"),
         ("a.2.log", "a.1.log", "a.log"),
+        ("a.2.jsonl", "a.1.jsonl", "a.jsonl"),
     ],
 )
 @pytest.mark.parametrize("times", ["exact", "bare"])
@@ -226,7 +227,9 @@ def test_a_log_that_was_just_rotated_may_be_empty_even_if_named():
     [
         lambda data: data[:-99],
         lambda data: data[99:],
+        lambda data: data[: data.index(b'"model"') + 20],
         lambda data: b"INFO " + data,
+        lambda data: lines([{"log": data.decode(), "stream": "stdout"}] * 2),
         lambda data: data.decode().encode("utf-16"),
         lambda data: gzip.compress(data)[:30],
         lambda data: b"version https://git-lfs.github.com/spec/v1\n",

@@ -2,6 +2,8 @@
 
 import pytest
 
+from agentreplay import check
+
 PULL_REQUEST = """
     import datetime, os, uuid
     BROKEN = "BROKEN" in os.environ
@@ -226,7 +228,7 @@ def test_floors(project, arguments):
     errors = project.replay(*arguments).errors
     assert {name: sorted(rules) for name, rules in errors.items()} == {
         "test_long": ["hit-rate-low"],
-        "test_idle": ["hit-rate-dropped", "hit-rate-low"],
+        "test_idle": ["hit-rate-dropped"],
     }
 
 
@@ -271,3 +273,32 @@ def test_an_expected_failure_does_not_fail_the_build(project):
     result = project.replay()
     result.assert_outcomes(passed=1, xfailed=1)
     assert result.ret == 0
+
+
+def test_a_trim_needs_a_declaration_but_no_summary_call(project):
+    project.tests("""
+        def trimmed():
+            agent = Agent()
+            for task in ("one", "two", "three"):
+                agent.run(task)
+            agent.messages = agent.messages[-6:]
+            agent.run("four")
+
+        def test_undeclared():
+            trimmed()
+
+        def test_declared(agent_replay):
+            agent_replay.compaction("trim")
+            trimmed()
+
+        def test_nothing_is_cut(agent_replay):
+            agent_replay.compaction("trim")
+            Agent().run()
+    """)
+    findings = {name: [f["rule"] for f in run["findings"]] for name, run in project.record().runs.items()}
+    assert findings == {
+        "test_undeclared": ["history-rewritten"],
+        "test_declared": [],
+        "test_nothing_is_cut": ["unused-declaration"],
+    }
+    assert check("cassettes/test_agent/test_declared.json").runs[0].findings == []

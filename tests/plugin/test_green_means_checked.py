@@ -84,12 +84,30 @@ def test_a_rerun_hides_no_break_and_junit_has_each_test_once(project, arguments)
         mocked().run()
         attempts.append("flaky")
         assert attempts.count("flaky") > 1
+
+    def test_gives_up():
+        if "gave up" in attempts:
+            pytest.skip("not today")
+        attempts.append("gave up")
+        agent = mocked()
+        agent.system = lambda: [text(RULES + "Again." * (len(agent.messages) > 1), True)]
+        agent.run()
+        agent.run("go on")
+
+    def test_unit():
+        attempts.append("unit")
+        assert attempts.count("unit") > 1
     """
     )
     result = project.replay("--reruns=1", "--junitxml=junit.xml", *arguments)
-    assert (result.ret, result.errors) == (1, {"test_cold": ["system-changed"]})
+    assert (result.ret, result.errors) == (1, {"test_cold": ["system-changed"], "test_gives_up": ["system-changed"]})
     assert result.runs["test_flaky"]["passed"]
-    assert sorted(project.junit()) == [("test_cold", "failure"), ("test_flaky", "passed")]
+    assert sorted(project.junit()) == [
+        ("test_cold", "failure"),
+        ("test_flaky", "passed"),
+        ("test_gives_up", "failure"),
+        ("test_unit", "passed"),
+    ]
 
 
 def test_two_tests_with_one_node_id_keep_their_own_files_and_verdicts(project):
@@ -120,6 +138,7 @@ def test_two_tests_with_one_node_id_keep_their_own_files_and_verdicts(project):
         "tools.agentreplay",
         "tool.pytest.agentreplay",
         "'tool:agentreplay'",
+        "tool.agent.replay",
     ],
 )
 def test_a_misspelt_settings_table_is_an_error(tmp_path, table):
@@ -133,3 +152,22 @@ def test_a_dependency_or_another_tool_of_a_similar_name_is_no_misspelling(tmp_pa
         "[tool.uv.sources.pytest-agent-replay]\ngit = 'x'\n[tool.agent-relay]\nport = 1\n[tool.agentreplay]\nmax_drop = 5"
     )
     assert settings.load(tmp_path).max_drop == 5
+
+
+def test_settings_in_another_of_pytests_files_are_an_error(project):
+    project.write("pytest.ini", "[pytest]\n[agentreplay]\nfail_under = 99")
+    project.pytest("--agent-replay").stderr.fnmatch_lines(["*pytest.ini: *agentreplay* is not read*"])
+
+
+def test_a_packages_floor_holds_from_the_monorepos_root(project):
+    project.write("packages/a/pyproject.toml", "[tool.agentreplay]\nfail_under = 95")
+    project.write("packages/a/agent.py", (project.path / "agent.py").read_text())
+    project.tests("def test(): Agent().run()", "packages/a/test_agent.py")
+    result = project.record()
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["*packages/a: the hit rate is * under the floor of 95%*"])
+
+
+def test_leaving_early_with_status_zero_is_no_pass(project):
+    project.tests(MOCKED + "    def test(): mocked().run()\n    def test_leave(): pytest.exit('enough', returncode=0)")
+    assert project.replay().ret == 1

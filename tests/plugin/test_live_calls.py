@@ -115,7 +115,7 @@ def test_a_late_call_is_blamed_on_its_own_test(project, start):
 
 def test_a_worker_that_one_test_started_serves_the_next(project):
     project.tests("""
-        import asyncio, functools, http.server, httpx2, queue, threading
+        import asyncio, functools, http.server, httpx2, multiprocessing.pool, queue, threading
         from concurrent.futures import ThreadPoolExecutor
 
         def in_background(function):
@@ -125,8 +125,15 @@ def test_a_worker_that_one_test_started_serves_the_next(project):
             workers = ThreadPoolExecutor(1)
             return lambda: workers.submit(Agent().run).result()
 
+        def old_pool():
+            workers = multiprocessing.pool.ThreadPool(1)
+            return lambda: workers.apply(Agent().run)
+
+        class Unhashable(queue.Queue):
+            __hash__ = None
+
         def consumer():
-            tasks, results = queue.Queue(), queue.Queue()
+            tasks, results = queue.SimpleQueue(), Unhashable()
             in_background(lambda: [results.put(Agent().run()) for _ in iter(tasks.get, None)])
             return lambda: tasks.put("go") or results.get(timeout=20)
 
@@ -149,12 +156,12 @@ def test_a_worker_that_one_test_started_serves_the_next(project):
             return lambda: client.get(f"http://127.0.0.1:{app.server_port}")
 
         @pytest.mark.parametrize("again", [False, True])
-        @pytest.mark.parametrize("worker", map(functools.cache, [pool, consumer, loop, server]))
+        @pytest.mark.parametrize("worker", map(functools.cache, [pool, old_pool, consumer, loop, server]))
         def test(worker, again):
             worker()()
     """)
     for result in (project.record(), project.replay()):
-        assert (result.ret, [len(run["requests"]) for run in result.runs.values()]) == (0, [3] * 8)
+        assert (result.ret, [len(run["requests"]) for run in result.runs.values()]) == (0, [3] * 10)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -196,14 +203,17 @@ def test_a_call_in_a_child_process_fails_at_once_by_name(project):
 def test_every_providers_key_is_replaced_and_no_other_secret(project, monkeypatch):
     keys = ["GOOGLE_API_KEY", "AZURE_OPENAI_AD_TOKEN", "MISTRAL_API_KEY", "CO_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"]
     keys += ["AZURE_API_KEY", "DEEPSEEK_API_KEY", "STAGING_OPENAI_API_KEY", "AWS_BEARER_TOKEN_BEDROCK", "HF_TOKEN"]
-    others = ["CRM_API_KEY", "OPENAI_MAX_TOKENS", "TACO_API_KEY"]
-    for name in keys + others:
-        monkeypatch.setenv(name, "ambient")
+    others = ["CRM_API_KEY", "OPENAI_PROMPT_CACHE_KEY", "TACO_API_KEY"]
+    keys += ["OPENAI_API_KEY_PROD", "anthropic_api_key", "GOOGLE_CLOUD_API_KEY"]
+    ambient = dict.fromkeys([*keys, *others], "ambient-0123456789")
+    ambient |= {"OPENAI_MAX_TOKEN": "4096", "LLAMA_EOS_TOKEN": "</s>", "OPENAI_API_KEY_FILE": "/run/secrets/openai-key"}
+    for name, value in ambient.items():
+        monkeypatch.setenv(name, value)
     project.tests(f"""
         import os
         @pytest.mark.agent_replay
         def test():
-            assert [name for name in {keys + others} if os.environ[name] == "ambient"] == {others}
+            assert [name for name, value in {ambient}.items() if os.environ[name] != value] == {keys}
     """)
     project.pytest().assert_outcomes(passed=1)
 
@@ -233,3 +243,26 @@ def test_a_listed_host_opens_its_own_addresses_only(project):
     result = project.pytest()
     result.assert_outcomes(passed=1, failed=1)
     assert "a connection to 192.0.2.2:5432 was blocked" in result.stdout.str()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs signals")
+def test_a_test_does_not_wait_for_a_thread_that_a_blocked_call_has_ended(project):
+    project.tests("""
+        from multiprocessing.pool import ThreadPool
+        def test():
+            ThreadPool(1).apply(Agent(anthropic.Anthropic(base_url="https://api.example.invalid")).run)
+    """)
+    assert project.replay().errors == {"test": ["cassette-missing"]}
+
+
+def test_a_cassette_is_found_through_a_link_from_another_project(project, monkeypatch):
+    project.write("tests/agent.py", (project.path / "agent.py").read_text())
+    project.tests("def test(): Agent().run()", "tests/test_agent.py")
+    project.record()
+    other = project.path.parent / f"{project.path.name}-other"
+    other.mkdir()
+    (other / "linked").symlink_to(project.path / "tests")
+    monkeypatch.chdir(other)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
+    project.pytest("linked/test_agent.py").assert_outcomes(passed=1)
+    assert len(project.server.seen) == 3

@@ -88,3 +88,31 @@ def test_an_interrupted_recording_resumes_and_its_partial_files_are_cleared(proj
     assert project.record(mode="missing").ret == 0
     assert (len(project.stored()), project.files(".*.partial"), len(project.server.seen)) == (6, {}, 3)
     assert project.replay().ret == 0
+
+
+def test_pruning_keeps_the_files_of_tests_that_another_job_collects(project, monkeypatch):
+    shared = "@pytest.mark.agent_replay(cassette='shared/loop')\n" + ONE
+    project.write("pyproject.toml", "[tool.pytest.ini_options]\ntestpaths = ['tests']\npythonpath = ['.']")
+    project.tests(shared, "tests/test_a.py")
+    project.tests(shared, "nightly/test_b.py")
+    source = """
+        import os
+        NIGHTLY = "NIGHTLY" in os.environ
+        @pytest.mark.parametrize("size", ["small", "medium"] + ["big"] * NIGHTLY)
+        def test_size(size): Agent().run()
+        class Contract:
+            def test_loop(self): Agent().run()
+        class TestLocal(Contract): pass
+        if NIGHTLY:
+            class TestGpu(Contract): pass
+    """
+    project.tests(source, "tests/test_c.py")
+    monkeypatch.setenv("NIGHTLY", "1")
+    project.record("tests", "nightly")
+    monkeypatch.delenv("NIGHTLY")
+    project.edit("tests/test_c.py", ', "medium"', "")
+    (project.path / "tests/test_a.py").unlink()
+    assert [name.rpartition("/")[2] for name in pruned(project)[0]] == [
+        "test_size[medium].json",
+        "test_size[medium].prompt",
+    ]

@@ -123,3 +123,40 @@ def test_a_key_that_the_first_test_has_replaced_is_still_redacted(project, monke
     result = project.pytest("--agent-replay-probe=never")
     assert "sent with <secret-1>" in result.stdout.str()
     assert "purple7monkey4dishwasher" not in result.stdout.str()
+
+
+def test_what_a_test_tells_pytest_is_redacted_too(project, monkeypatch):
+    monkeypatch.setenv("CRM_API_KEY", KEY)
+    project.tests("""
+        import os, warnings
+        @pytest.mark.parametrize("way", ["skip", "xfail", "warn", "record", "before any call"])
+        def test(way, record_property, agent_replay):
+            key = os.environ["CRM_API_KEY"]
+            agent_replay.fork("title")
+            assert way != "before any call", key
+            ways = {"skip": pytest.skip, "xfail": pytest.xfail, "warn": warnings.warn}
+            ways.get(way, lambda words: record_property("said", words))(f"the key was {key}")
+    """)
+    result = project.replay("-rA", "--junitxml=junit.xml")
+    assert result.text.count("the key was <secret-1>") == 3
+    assert KEY not in result.text + (project.path / "junit.xml").read_text()
+
+
+def test_a_snapshot_still_holds_when_only_the_redaction_of_its_text_differs(project, monkeypatch):
+    monkeypatch.setenv("CRM_API_KEY", KEY)
+    project.tests("""
+        import os
+        def test():
+            agent = Agent()
+            agent.system = lambda: [text(f"{RULES}crm --auth {os.environ['CRM_API_KEY']}\\nThanks.", True)]
+            agent.run()
+    """)
+    project.record()
+    monkeypatch.setenv("CRM_API_KEY", "")
+    assert project.replay().ret == 0
+
+    monkeypatch.setenv("CRM_API_KEY", KEY)
+    project.edit("__snapshots__/test_agent/test.prompt", "<secret-1>", KEY)  # stored before it was known as one
+    assert project.replay().ret == 0
+    project.replay("--snapshot-update")
+    assert KEY.encode() not in b"".join(project.stored().values())

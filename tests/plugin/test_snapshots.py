@@ -37,9 +37,12 @@ def test_a_fall_in_the_hit_rate_fails_and_a_small_move_leaves_the_files_alone(pr
     assert project.files("*.prompt") == snapshots
 
     project.edit("agent.py", '" * 41', '" * 400')
-    result = project.replay()
-    assert result.errors == {"test_one": ["hit-rate-dropped"], "test_two": ["hit-rate-dropped"]}
-    assert "recording-drift" in result.text
+    longer = project.replay()
+    assert (longer.ret, "recording-drift" in longer.text) == (0, True)
+
+    project.edit("agent.py", '"cache_control": {"type": "ephemeral"},', "")
+    project.settings("rules = {uncached-history = 'off'}")
+    assert project.replay().errors == {"test_one": ["hit-rate-dropped"], "test_two": ["hit-rate-dropped"]}
     project.replay("--snapshot-update")
     assert project.replay().ret == 0
 
@@ -121,3 +124,22 @@ def test_any_test_id_gets_files_of_its_own(project):
     result = project.replay()
     assert result.ret == 0
     assert "gone" not in result.text
+
+
+def test_root_in_a_snapshot_stands_for_a_folder_above_the_test_and_for_nothing_else(project, monkeypatch):
+    source = """
+        import os
+        def test():
+            agent = Agent()
+            agent.system = lambda: [text(f"Write under {os.environ['FOLDER']}\\n{RULES}", True)]
+            agent.run()
+    """
+    project.write("tests/agent.py", (project.path / "agent.py").read_text())
+    project.tests(source, "tests/test_agent.py")
+    monkeypatch.setenv("FOLDER", f"{project.path}/tests/out")
+    project.record()
+    project.edit("tests/__snapshots__/test_agent/test.prompt", "<root>/tests/out", "<root>/out")  # another rootdir's
+    assert project.replay().ret == 0
+    for folder in (f"{project.path}/src/out", "anywhere/out"):
+        monkeypatch.setenv("FOLDER", folder)
+        assert project.replay().errors == {"test": ["layer-changed"]}

@@ -33,7 +33,7 @@ def test_a_conversation_id_carries_the_history():
 
 def test_instructions_are_not_inherited_but_an_opening_developer_message_is():
     second = respond([OUTPUT], previous_response_id="resp_1", instructions=None)
-    assert [error.path for error in check(respond(FIRST, ANSWER), second).errors] == ["instructions"]
+    assert [finding.path for finding in check(respond(FIRST, ANSWER), second).findings] == ["instructions"]
     opening = respond([{"role": "developer", "content": RULES}, *FIRST], ANSWER, instructions=None)
     assert found(check(opening, second)) == []
 

@@ -20,8 +20,8 @@ def test_grading_a_reply_loses_nothing_as_no_entry_ever_held_the_reply():
 
 @pytest.mark.parametrize(
     ("question", "fields", "severity"),
-    [("Why?", {}, "note"), ("Why?", MARKER, "error"), (RULES, {}, "error")],
-    ids=["short-and-unmarked", "marked", "long"],
+    [("Why?", {}, "note"), ("Why?", MARKER, "error")],
+    ids=["behind the last breakpoint", "marked"],
 )
 def test_a_changed_tool_choice_fails_if_there_was_history_to_lose(question, fields, severity):
     fields = fields | {"system": [{"type": "text", "text": RULES} | MARKER], "tools": TOOLS}

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from agentreplay.core.call import Allowance, Fork
+from agentreplay.core.model.call import Allowance, Fork
 from agentreplay.http.body import Pieces
 from agentreplay.http.exchange import Exchange, Request, Response
 from agentreplay.redaction import Redactor

@@ -1,6 +1,6 @@
 """Agreement with reference data, which is kept outside the repository in the folder that `AGENTREPLAY_REFERENCE` names.
 
-It holds `cases/` with `expected.json`, and `recordings/` with `truth.jsonl` and `tokens.jsonl`.
+It holds `cases/` and `faults/logs/` with `expected.json`, and `recordings/` with `truth.jsonl` and `tokens.jsonl`.
 """
 
 import json
@@ -13,13 +13,14 @@ from msgspec import structs
 from agentreplay import importers, providers
 from agentreplay.app.analysis import Analysis, Interpreter
 from agentreplay.app.settings import Settings
-from agentreplay.core.call import Usage
-from agentreplay.core.verdict import RequestResult
+from agentreplay.core.model.call import Usage
+from agentreplay.core.model.verdict import RequestResult
 from agentreplay.http.body import Pieces
 from agentreplay.http.exchange import Request
 
 FOLDER = os.environ.get("AGENTREPLAY_REFERENCE", "")
 CASES, RECORDINGS = Path(FOLDER, "cases"), Path(FOLDER, "recordings")
+FAULTS = Path(FOLDER, "faults", "logs")
 
 # How much of the recorded usage the simulator is shown.
 SHOWN = {
@@ -56,7 +57,7 @@ def check(path, shown="all"):
         for exchange in importers.read(stream, path.name, Pieces()):
             if call := analysis.add(exchange):
                 call.reply = structs.replace(call.reply, usage=SHOWN[shown](call.reply.usage))
-    return analysis.conclude(path.name, (), (), declarable=False)[0]
+    return analysis.conclude(path.name, "file", (), ())[0]
 
 
 def cases():
@@ -67,6 +68,24 @@ def cases():
             {"rule": run.errors[0].rule, "request": run.errors[0].request} if run.errors else {}
         )
         yield name, expected, {key: given.get(key) for key in expected}
+
+
+def fault_logs(topic):
+    """Each log of a topic, with the expectations that its verdict does not meet."""
+    for name, expected in json.loads((FAULTS / "expected.json").read_bytes()).items():
+        if expected.pop("topic") == topic:
+            run = check(FAULTS / name)
+            yield name, {key: wanted for key, wanted in expected.items() if not _EXPECTATIONS[key](run, wanted)}
+
+
+_EXPECTATIONS = {
+    "passes": lambda run, wanted: run.tokens.total and run.passed == wanted,
+    "rule": lambda run, wanted: any(error.rule in wanted.split("|") for error in run.errors),
+    "errors_at": lambda run, wanted: sorted({number for error in run.errors for number in error.requests}) == wanted,
+    "ceiling_at_least": lambda run, wanted: run.ceiling >= wanted,
+    "efficiency_at_least": lambda run, wanted: run.efficiency >= wanted,
+    "totals": lambda run, wanted: [request.total_tokens for request in run.requests] == wanted,
+}
 
 
 def reported(truth):

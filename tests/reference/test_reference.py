@@ -13,6 +13,25 @@ def test_every_case_gets_its_verdict_rule_and_request():
     assert {name: given for name, _, given in cases} == {name: expected for name, expected, _ in cases}
 
 
+def test_every_log_about_loss_gets_its_verdict():
+    unmet = dict(measures.fault_logs("loss"))
+    assert unmet
+    assert {name: keys for name, keys in unmet.items() if keys} == {}
+
+
+def test_a_long_claude_code_session_has_one_cold_fork_and_a_healthy_restart():
+    run = measures.check(measures.RECORDINGS / "long/claude-code-compaction.jsonl.xz")
+    assert [(error.rule, error.requests) for error in run.errors] == [("cold-fork", [34])]
+    assert [run.requests[number - 1].conversation for number in (6, 34, 58)] == ["main", "main/fork", "main"]
+
+
+def test_every_total_of_a_long_codex_session_is_believed():
+    run = measures.check(measures.RECORDINGS / "long/codex-session.jsonl.xz")
+    reported = [request for request in run.requests if request.reported]
+    assert len(reported) == 140
+    assert [request.number for request in reported if request.total_tokens != request.reported.total] == []
+
+
 def test_every_recording_opens_and_its_usage_is_read_exactly():
     usages = list(measures.usages())
     assert usages

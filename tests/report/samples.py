@@ -1,6 +1,7 @@
 """Verdicts to render, made by hand so that these tests need no analysis."""
 
-from agentreplay.core.verdict import Finding, RequestResult, Run, Tokens, Verdict
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.verdict import RequestResult, Run, Tokens, Verdict
 
 HOSTILE = (
     "::error::x\n  ::stop-commands::x\r::warning::x ##[error]x \x1b[2J\x9b\ud800\u202e"

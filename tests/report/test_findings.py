@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from agentreplay.core.verdict import Finding, Run
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.verdict import Run
 from agentreplay.report.findings import describe, failure
 from tests.report.samples import leak, run, turn
 

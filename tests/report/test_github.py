@@ -1,6 +1,6 @@
 import pytest
 
-from agentreplay.core.verdict import Verdict
+from agentreplay.core.model.verdict import Verdict
 from agentreplay.report.github import annotations
 from tests.report.samples import crowd, hostile, leak, run
 

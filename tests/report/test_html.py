@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from agentreplay.core.verdict import Run, Verdict
+from agentreplay.core.model.verdict import Run, Verdict
 from agentreplay.report import render
 from tests.report.samples import hostile, mixed, run, turn
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from agentreplay.core.errors import InputError
-from agentreplay.core.verdict import Run, Verdict
+from agentreplay.core.model.verdict import Run, Verdict
 from agentreplay.report import render
 from agentreplay.report.json import parse
 from tests.report.samples import hostile, mixed, run

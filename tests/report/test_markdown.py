@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from agentreplay.core.verdict import Verdict
+from agentreplay.core.model.verdict import Verdict
 from agentreplay.report import render
 from tests.report.samples import crowd, hostile, leak, mixed, run
 
@@ -15,7 +15,7 @@ def test_a_row_holds_before_and_after():
 
 def test_a_cost_paid_once_is_kept_apart_from_recurring_loss():
     recurring, once = render("md", mixed()).split("### Paid once")
-    assert "**13,500 tokens** lost on every run" in recurring
+    assert "**13,500 tokens** lost." in recurring
     assert "layer-changed" not in recurring
     assert "\n- Be brief.\n+ Be thorough.\n" in once
 

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from agentreplay.core.verdict import Finding, Tokens, Verdict
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.verdict import Tokens, Verdict
 from agentreplay.report import terminal
 from tests.report.samples import crowd, hostile, leak, mixed, run, turn
 

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from agentreplay.core.prompt import Block, Kind, Tier
+from agentreplay.core.model.prompt import Block, Kind, Tier
+from agentreplay.core.model.verdict import Run
 from agentreplay.core.snapshot import Layout, SentLayer
-from agentreplay.core.verdict import Run
 from agentreplay.probe.job import Observation
 from agentreplay.probe.launcher import Launcher
 from agentreplay.probe.parent import Probe
@@ -28,7 +28,7 @@ def probe(prompt_in, readers=()):
             return {"test": Observation(test="test", layouts=layouts(prompt_in(job)), readers=list(readers))}
 
     result = PendingResult(test="test", run=Run(name="test"), layouts=layouts("usual"))
-    Probe(Children()).examine([result])
+    Probe(Children(), [result]).examine()
     return result.run.errors, jobs
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from agentreplay.app.settings import Settings
+from agentreplay.core.model.verdict import RequestResult, Run, Tokens
 from agentreplay.core.snapshot import Snapshot
-from agentreplay.core.verdict import RequestResult, Run, Tokens
 from agentreplay.session.result import SnapshotCheck
 from agentreplay.storage import snapshots
 

@@ -1,10 +1,34 @@
-"""Every rule. A family of rules is one module, with its explanations in `RULES` and its `check` beside them."""
+"""Explaining: the rules name the cause of each measured loss. A family of rules is one module."""
 
-from agentreplay.core.rules import breakpoints, breaks, doubts, forks, gates, layering, unchecked, unstable
+from collections.abc import Iterator
 
-CHECKS = (breaks.check, unstable.check, forks.check, breakpoints.check, layering.check, doubts.check)
-RULES = {
+from msgspec import structs
+
+from agentreplay.core.rules import between, breakpoints, breaks, forks, gates, layering, uncertain, unchecked, unstable
+from agentreplay.core.rules.rule import Case, Claim, Rule
+from agentreplay.core.trace import Trace
+
+# Where two rules could explain a loss, the earlier one does.
+_CHECKS = (breaks.check, forks.check, breakpoints.check, between.check, layering.check, uncertain.check)
+RULES: dict[str, Rule] = {
     rule.id: rule
-    for family in (breaks, unstable, forks, breakpoints, layering, gates, doubts, unchecked)
+    for family in (breaks, unstable, forks, breakpoints, between, layering, gates, uncertain, unchecked)
     for rule in family.RULES
 }
+
+
+def explain(trace: Trace) -> Iterator[Claim]:
+    """Every lost token is claimed exactly once, so the findings add up to the measured loss."""
+    unclaimed = {step.number: loss.tokens for step, loss in trace.losses.items()}
+    for claim in (claim for check in _CHECKS for claim in check(trace)):
+        number, wanted = claim.finding.request, claim.finding.lost_tokens
+        if number is None or not wanted:
+            yield claim
+            continue
+        tokens = min(wanted, unclaimed[number])
+        unclaimed[number] -= tokens
+        if tokens or claim.case is Case.BREAK:  # a break stands at any size, and all else only for its loss
+            yield structs.replace(claim, finding=structs.replace(claim.finding, lost_tokens=tokens))
+    for step in trace.steps:
+        if tokens := unclaimed[step.number]:
+            yield between.unexplained(trace, step, tokens)

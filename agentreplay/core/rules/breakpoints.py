@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 
-from agentreplay.core.divergence import compare_text
-from agentreplay.core.lineage import Step
-from agentreplay.core.prompt import Kind, Prefix, Prompt, in_history
-from agentreplay.core.rules.rule import Rule
-from agentreplay.core.trace import Reuse, Trace
-from agentreplay.core.verdict import Finding
-from agentreplay.core.volatile import common_length
+from agentreplay.core.cache.simulator import Miss
+from agentreplay.core.conversations.step import Step
+from agentreplay.core.model.policy import SIGNIFICANT, Entries
+from agentreplay.core.model.prompt import in_history
+from agentreplay.core.rules.rule import Case, Claim, Rule
+from agentreplay.core.trace import Trace
 
 NO_BREAKPOINT = Rule(
     "no-breakpoint",
@@ -75,7 +73,7 @@ CACHE_EXPIRED = Rule(
     why="An entry lasts 5 minutes from the start of its last use, unless its marker asks for an hour.",
     bad='{"type": "ephemeral"}  # with users who think for ten minutes',
     good='{"type": "ephemeral", "ttl": "1h"}',
-    fix='if such pauses are usual, ask for a longer lifetime: `"ttl": "1h"` on Claude markers',
+    fix='if such pauses are usual, ask for a longer lifetime: `"ttl": "1h"` on the markers',
 )
 COLD_FAN_OUT = Rule(
     "cold-fan-out",
@@ -97,106 +95,67 @@ RULES = (
     COLD_FAN_OUT,
 )
 
-WORTH_FAILING = 1024  # tokens that a run must lose for one reason
-_MISSED = {
-    "expired": (CACHE_EXPIRED, "an entry expired before it was needed again"),
-    "pending": (COLD_FAN_OUT, "a request started before the one that caches its prefix was answered"),
-    "lookback": (LOOKBACK_EXCEEDED, "the last entry is too many blocks behind the breakpoint to be found"),
-}
 
-
-def check(trace: Trace) -> Iterator[Finding]:
-    losses: defaultdict[str, list[Finding]] = defaultdict(list)
+def check(trace: Trace) -> Iterator[Claim]:
     for step in trace.steps:
         for problem in step.prompt.problems:
-            yield INVALID_BREAKPOINT.finding(problem.message, step, path=problem.path)
-        if finding := _loss(trace, step):
-            losses[finding.rule].append(finding)
-    for findings in losses.values():
-        if findings[0].severity != "error" or sum(finding.lost_tokens for finding in findings) >= WORTH_FAILING:
-            yield from findings
-    yield from _shared_starts(trace)
+            yield INVALID_BREAKPOINT.claim(problem.message, step, path=problem.path)
+        use, loss = trace.uses[step], trace.losses[step]
+        broken = trace.divergence(step) and not (step.cut or trace.changes_only_the_tail(step))
+        if use.missed and not broken:
+            yield _missed(trace, step, use.missed)
+        if loss.tokens and step.parent:
+            yield from unmarked(trace, step, Case.LOSS)
+        elif loss.source and not (loss.tokens or broken or use.policy.entries is Entries.AT_EVERY_TOKEN):
+            yield from _below_minimum(trace, step, loss.source)
 
 
-def _loss(trace: Trace, step: Step) -> Finding | None:
-    divergence, outcome = trace.divergences.get(step), trace.outcomes[step]
-    if divergence and not (divergence.transient or step.restarts):
-        return None  # the break is the more specific cause
-    if missed := outcome.missed:
-        rule, message = _MISSED[missed.reason]
-        place = step.prompt.breakpoints[-1].prefix if rule is LOOKBACK_EXCEEDED else missed.prefix
-        lost = max(min(missed.tokens, outcome.total) - outcome.read, 0)
-        return rule.finding(message, step, path=_last_block(step.prompt, place).path, lost_tokens=lost)
-    reuse = trace.reuse.get(step)
-    if reuse is None or step.prompt.model.implicit or reuse.tokens <= outcome.read:
-        return None
-    return _unread(trace, step, reuse) if _in_time(trace, reuse.earlier, step) else None
+def _missed(trace: Trace, step: Step, miss: Miss) -> Claim:
+    use = trace.uses[step]
+    tokens = max(min(miss.tokens, use.total) - use.read, 0)
+    path = step.prompt.last_block(use.breakpoints[-1].prefix if miss.reason == "lookback" else miss.prefix).path
+    if miss.reason == "expired":  # which is no loss, since no arrangement of the prompt would have avoided it
+        notes = [f"it held about {tokens:,} tokens"]
+        return CACHE_EXPIRED.claim("an entry expired before it was needed again", step, path=path, notes=notes)
+    if miss.reason == "pending":
+        message = "a request started before the one that caches its prefix was answered"
+        # The estimate of a block's shared start is not exact, and what it leaves over has no other cause.
+        tokens = trace.losses[step].tokens if use.policy.entries is Entries.AT_EVERY_TOKEN else tokens
+        return COLD_FAN_OUT.claim(message, step, path=path, lost_tokens=tokens)
+    message = "the last entry is too many blocks behind the breakpoint to be found"
+    return LOOKBACK_EXCEEDED.claim(message, step, Case.LOSS, path=path, lost_tokens=tokens)
 
 
-def _in_time(trace: Trace, earlier: Step, step: Step) -> bool:
-    """An entry that the earlier request had written would still be there."""
-    gap = trace.outcomes[step].time - trace.outcomes[earlier].time
-    return gap <= max((mark.ttl for mark in step.prompt.breakpoints), default=300)
-
-
-def _unread(trace: Trace, step: Step, reuse: Reuse) -> Finding | None:
-    prompt, earlier = step.prompt, reuse.earlier.prompt
-    markable = _last_block(prompt, reuse.prefix)  # no marker could save the hidden text that follows it
-    tokens = min(trace.size(step, markable), trace.size(reuse.earlier, markable))
-    lost, path = tokens - trace.outcomes[step].read, markable.path
-    shared = prompt.index(reuse.prefix)
-    if tokens < prompt.model.minimum:
-        if not any(earlier.index(mark.prefix) <= shared for mark in earlier.breakpoints):
-            return None
-        message = (
-            f"a marked prefix is under the {prompt.model.minimum:,} tokens that {prompt.model.name} needs to cache it"
+def unmarked(trace: Trace, step: Step, case: Case) -> Iterator[Claim]:
+    """The markers' share of a loss: text that stands where it should, with no entry that ends there."""
+    loss, use = trace.losses[step], trace.uses[step]
+    if not loss.source or not loss.shared or use.policy.entries is Entries.AT_EVERY_TOKEN:
+        return
+    before, places = loss.source.prompt, trace.uses[loss.source].breakpoints
+    last = places[-1].prefix if places else None
+    path = step.prompt.last_block(loss.shared).path
+    if not last or not use.breakpoints:
+        yield NO_BREAKPOINT.claim(
+            "a prefix is sent again with no marker", step, case, path=path, lost_tokens=loss.tokens
         )
-        return BELOW_MINIMUM.finding(message, step, path=path, notes=[f"it has about {tokens:,}"])
-    if lost <= 0:
-        return None
-    if not prompt.breakpoints or not earlier.breakpoints:
-        return NO_BREAKPOINT.finding("a prefix is sent again with no marker", step, path=path, lost_tokens=lost)
-    last = earlier.breakpoints[-1].prefix
-    if step.parent and in_history(reuse.prefix) and earlier.index(last) <= shared:
-        if lost < WORTH_FAILING and last.block in earlier.newest_message():
-            return None  # a reminder after the marker is cached a turn late, by design
+    elif step.parent and not step.cut and (loss.behind or before.earlier(last, loss.shared) is last):
         message = "the history after the last breakpoint is paid in full on each turn"
-        return UNCACHED_HISTORY.finding(message, step, path=path, lost_tokens=lost)
-    message = "requests share a prefix that no breakpoint ends"
-    return MISPLACED_BREAKPOINT.finding(message, step, path=path, lost_tokens=lost, help=f"put a marker on {path}")
+        if loss.tokens < SIGNIFICANT and in_history(last) and last.block in before.newest_message():
+            case, message = Case.HARMLESS, "what follows the newest message's marker is cached a turn late"
+        yield UNCACHED_HISTORY.claim(message, step, case, path=before.end.path, lost_tokens=loss.tokens)
+    else:
+        message, help_ = "requests share a prefix that no breakpoint ends", f"put a marker on {path}"
+        yield MISPLACED_BREAKPOINT.claim(message, step, case, path=path, lost_tokens=loss.tokens, help=help_)
 
 
-def _shared_starts(trace: Trace) -> Iterator[Finding]:
-    """Blocks are matched whole, so a long fixed text is written again each time that its block ends differently."""
-    latest: dict[object, tuple[Step, str]] = {}
-    for step in trace.openers():
-        prompt = step.prompt
-        if prompt.model.implicit or not prompt.breakpoints:
-            continue
-        for prefix in prompt.backwards(prompt.breakpoints[-1].prefix):
-            text, size = prefix.block.content, trace.size(step, prefix)
-            if prefix.block.kind is not Kind.TEXT or prefix.block.text_tokens < WORTH_FAILING / 2:
-                continue
-            place = prompt.head if in_history(prefix) else None, prefix.parent, text[:500]
-            earlier, theirs = latest.get(place, (step, text))
-            latest[place] = step, text
-            if theirs == text or size <= trace.outcomes[step].read or not _in_time(trace, earlier, step):
-                continue
-            share = prefix.block.text_tokens * prompt.model.density / prompt.estimate(prefix)
-            lost = round(size * share * common_length(theirs, text) / len(text))
-            change = compare_text(trace.hide(theirs), trace.hide(text), prefix.path + prefix.block.field)
-            # A time or an id in a system prompt has a rule of its own. Any other difference may be a new release.
-            if lost >= max(WORTH_FAILING, prompt.model.minimum) and (in_history(prefix) or not change.volatility):
-                yield MISPLACED_BREAKPOINT.finding(
-                    "requests share the start of a block, and blocks are cached only whole",
-                    step,
-                    change,
-                    # Where the conversation goes on, the entry is read after all, and the loss is only at its start.
-                    severity="error" if in_history(prefix) and not step.children else "warning",
-                    lost_tokens=lost,
-                    help=f"split {prefix.path} where the requests part, and put a marker on the shared half",
-                )
-
-
-def _last_block(prompt: Prompt, end: Prefix) -> Prefix:
-    return next((prefix for prefix in prompt.backwards(end) if prefix.block.kind is not Kind.PARAMS), end)
+def _below_minimum(trace: Trace, step: Step, source: Step) -> Iterator[Claim]:
+    shared, use = trace.losses[step].shared, trace.uses[step]
+    assert shared
+    end = step.prompt.last_block(shared)
+    marked = any(
+        source.prompt.earlier(place.prefix, shared) is place.prefix for place in trace.uses[source].breakpoints
+    )
+    if marked and use.read < (tokens := min(use.sizes.at(end), trace.size(source, end))) < use.policy.minimum:
+        needs = f"the {use.policy.minimum:,} tokens that {step.prompt.model.name} needs to cache it"
+        notes = [f"it has about {tokens:,}"]
+        yield BELOW_MINIMUM.claim(f"a marked prefix is under {needs}", step, path=end.path, notes=notes)

@@ -1,19 +1,17 @@
-"""A turn that does not extend the one before it, named for the first thing that differs."""
+"""A request that does not extend the one before it, named for the first thing that differs."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 
-from agentreplay.core.conversations import asks_for_summary, holds_summary
+from agentreplay.core.conversations.step import Evidence, Step
 from agentreplay.core.divergence import Divergence
-from agentreplay.core.lineage import Step
-from agentreplay.core.prompt import Kind, Prefix, Prompt, Tier, in_history
+from agentreplay.core.model.prompt import Prefix, Prompt, Tier, in_history
 from agentreplay.core.rules import unstable
-from agentreplay.core.rules.breakpoints import WORTH_FAILING
-from agentreplay.core.rules.rule import Rule
+from agentreplay.core.rules.forks import COLD_FORK
+from agentreplay.core.rules.rule import Case, Claim, Rule
+from agentreplay.core.rules.unchecked import UNUSED_DECLARATION
 from agentreplay.core.trace import Trace
-from agentreplay.core.verdict import Finding
 
 MODEL_CHANGED = Rule(
     "model-changed",
@@ -59,16 +57,18 @@ HISTORY_REWRITTEN = Rule(
     why="The cache is lost from that message on. Trimming a little on each turn costs more than it saves.",
     bad="messages = messages[-10:]",
     good='with agent_replay.compaction("summary"):\n    agent.compact()  # once, when the window is nearly full',
-    fix="only append; to shorten the history, summarise it once and declare that with `agent_replay.compaction`",
+    fix="only append; to shorten the history, drop or summarise most of it at once, and declare that with "
+    "`agent_replay.compaction`",
 )
 TRANSIENT_TAIL = Rule(
     "transient-tail",
     "note",
     summary="Only content after the last breakpoint of the newest message was replaced.",
-    why="An entry ends before that content, so nothing is lost. With no breakpoint there, this would be a break.",
+    why="An entry ends before that content, so only the content itself is paid in full. With no breakpoint there, "
+    "this would be a break.",
     bad="content = [result, cached(steps_left)]",
     good="content = [cached(result), steps_left]",
-    fix="nothing is lost; keep the breakpoint before the part that changes",
+    fix="keep the breakpoint before the part that changes, and keep that part short",
 )
 THINKING_DROPPED = Rule(
     "thinking-dropped",
@@ -90,6 +90,7 @@ RULES = (
     THINKING_DROPPED,
 )
 
+_TAIL = TRANSIENT_TAIL, "the end of the newest message was replaced"
 _BY_TIER = {
     Tier.MODEL: MODEL_CHANGED,
     Tier.TOOLS: TOOLS_CHANGED,
@@ -98,66 +99,71 @@ _BY_TIER = {
 }
 
 
-def check(trace: Trace) -> Iterator[Finding]:
-    summaries: dict[Step, Step] = {}  # by conversation: a summary that no rewrite has used yet
-    side_calls: defaultdict[Step, list[Step]] = defaultdict(list)  # cache-safe ones, which may turn out to be summaries
-    for parent, step in trace.followers():
-        divergence = trace.divergences.get(step)
-        broken = divergence is not None and divergence.breaks
-        if divergence is None:
-            pass
-        elif divergence.transient:
-            yield TRANSIENT_TAIL.finding("the end of the newest message was replaced", step, divergence.change)
-        elif divergence.thinking_only:
+def check(trace: Trace) -> Iterator[Claim]:
+    divergences = [(parent, step, found) for parent, step in trace.followers() if (found := trace.divergence(step))]
+    # A time or an order that breaks the turns breaks their forks too, which is no fault of the forks.
+    volatile = {
+        (found.tier, found.change.volatility)
+        for _, step, found in divergences
+        if step.role == "turn" and found.change.volatility and not trace.changes_only_the_tail(step)
+    }
+    for parent, step, found in divergences:
+        loss, same_head = trace.losses[step], step.prompt.head is parent.prompt.head
+        if step.cut and same_head:
+            yield from _cut(step, found, loss.tokens)
+        elif trace.changes_only_the_tail(step):
+            rule, message = _name(parent, step, found) if found.in_params else _TAIL
+            yield rule.claim(message, step, Case.HARMLESS, found.change, lost_tokens=loss.behind)
+        elif same_head and step.prompt.drops_only_thinking(parent.prompt):
             message = f"{step.prompt.model.name} drops earlier thinking at each user turn"
-            yield THINKING_DROPPED.finding(message, step, lost_tokens=trace.lost_by(step, divergence))
-        elif step.role == "turn" or trace.recurs_in_turns(divergence):
-            if (calls := side_calls.pop(step.root, None)) and holds_summary(step, calls):
-                summaries.setdefault(step.root, calls[-1])
-            yield from _judge(trace, parent, step, divergence, summaries.get(step.root))
-
-        may_summarise = not (trace.declarable or broken)
-        if may_summarise and not step.children:
-            side_calls[step.root].append(step)
-        if step.role == "compaction" or (may_summarise and asks_for_summary(step)):
-            summaries[step.root] = step
-        elif step.role == "turn" and step.root in summaries and (broken or summaries[step.root].role != "compaction"):
-            # A compaction may finish in the background, but a summary asked for in passing excuses nothing later.
-            del summaries[step.root]
+            yield THINKING_DROPPED.claim(message, step, lost_tokens=loss.tokens)
+        elif step.role == "turn" or (found.tier, found.change.volatility) in volatile:
+            yield _break(trace, parent, step, found, *_name(parent, step, found))
+        else:
+            yield _break(trace, parent, step, found, COLD_FORK, _cold_fork(step, found))
+    yield from _unused_compactions(trace)
 
 
-def _judge(trace: Trace, parent: Step, step: Step, divergence: Divergence, summary: Step | None) -> Iterator[Finding]:
-    if divergence.tier is Tier.MESSAGES:
-        if step.restarts or (summary and summary.role == "compaction"):
-            return
-        if summary or (not divergence.in_params and _summarised_by_server(parent, step)):
-            yield HISTORY_REWRITTEN.finding("the history was replaced by a summary", step, severity="note", help="")
-            return
-
-    change = divergence.change
-    rule, message = _BY_TIER[divergence.tier], f"{divergence.subject} {divergence.verb}"
+def _name(parent: Step, step: Step, divergence: Divergence) -> tuple[Rule, str]:
     if divergence.tier is Tier.MODEL:
-        message = f"the model changed from {parent.prompt.model.name} to {step.prompt.model.name}"
-    elif divergence.in_params:
-        rule = PARAMS_CHANGED
-    elif change.volatility:
-        rule = unstable.BY_VOLATILITY[change.volatility]
-        subject = (
-            "the tool list" if divergence.verb == "moved" and divergence.tier is Tier.TOOLS else divergence.subject
-        )
-        message = unstable.message(change.volatility, subject, "turns")
+        return MODEL_CHANGED, f"the model changed from {parent.prompt.model.name} to {step.prompt.model.name}"
+    if divergence.change.volatility:
+        return unstable.name(divergence.change.volatility, divergence, "turns")
+    return PARAMS_CHANGED if divergence.in_params else _BY_TIER[
+        divergence.tier
+    ], f"{divergence.subject} {divergence.verb}"
 
-    if excuse := _excuse(trace, parent, step, divergence):
-        yield rule.finding(f"{message}, {excuse}", step, change, severity="note", help="")
-        return
-    yield rule.finding(
+
+def _cold_fork(step: Step, divergence: Divergence) -> str:
+    name = f"{step.role} `{step.call.fork.name}`" if step.call.fork else "a side request"
+    if step.evidence is Evidence.PASTE:
+        return f"{name} pastes in an earlier conversation as text"
+    return f"{name} does not reuse its parent's prefix: {divergence.subject} {divergence.verb}"
+
+
+def _break(trace: Trace, parent: Step, step: Step, divergence: Divergence, rule: Rule, message: str) -> Claim:
+    before, loss, places = parent.prompt, trace.losses[step], trace.uses[parent].breakpoints
+    intact = before.head if step.cut else before.end
+    if loss.held is None or (loss.held is not intact and before.earlier(loss.held, divergence.shared) is loss.held):
+        return rule.claim(
+            f"{message}, after the cache had expired anyway", step, Case.HARMLESS, divergence.change, help=""
+        )
+    if step.evidence is Evidence.PASTE:
+        notes = [f"the conversation is that of request {parent.number}"]
+        return rule.claim(
+            message, step, Case.BREAK, path=step.prompt.history.path, lost_tokens=loss.tokens, notes=notes
+        )
+    # What lay behind the parent's last breakpoint would not have been read anyway, and is the markers' fault.
+    marked = trace.size(parent, places[-1].prefix) - trace.uses[step].read if places else loss.tokens
+    return rule.claim(
         message,
         step,
-        change,
-        help=_move_marker(parent.prompt, divergence.shared) or rule.fix,
-        lost_tokens=trace.lost_by(step, divergence),
+        Case.BREAK,
+        divergence.change,
+        help=(rule is not COLD_FORK and _move_marker(before, divergence.shared)) or rule.fix,
+        lost_tokens=loss.tokens if rule is COLD_FORK else max(marked, 0),
         clock_reads=list(step.call.clock_reads) if rule is unstable.TIMESTAMP_LEAK else [],
-        notes=["model, tools and system must survive a compaction"] if step.role == "turn" and summary else [],
+        notes=["model, tools and system must survive a compaction"] if step.cut else [],
     )
 
 
@@ -168,18 +174,25 @@ def _move_marker(before: Prompt, shared: Prefix) -> str:
     return f"put the last marker on {shared.path}, before the part that changes"
 
 
-def _excuse(trace: Trace, parent: Step, step: Step, divergence: Divergence) -> str:
-    """Why a break costs nothing, if it does not."""
-    if trace.expired(step, divergence):
-        return "after the cache had expired anyway"
-    marks = parent.prompt.breakpoints + step.prompt.breakpoints
-    if divergence.in_params and divergence.tier is Tier.MESSAGES and marks:
-        history = trace.size(parent, parent.prompt.end) - trace.size(parent, parent.prompt.head)
-        if history < WORTH_FAILING and not any(in_history(mark.prefix) for mark in marks):
-            return "which is behind every breakpoint"
-    return ""
+def _cut(step: Step, divergence: Divergence, lost: int) -> Iterator[Claim]:
+    """A restart begins like any new conversation, so it needs no declaration and the markers' rules judge it."""
+    assert step.cut
+    if step.evidence is Evidence.RESTART or (step.cut.declared and not lost):
+        return
+    case = Case.HARMLESS if step.cut.declared else Case.UNDECLARED
+    help_ = 'if it is meant, declare it in the test:\nagent_replay.compaction("trim")'
+    yield HISTORY_REWRITTEN.claim(
+        "the history was cut",
+        step,
+        case,
+        divergence.change,
+        lost_tokens=lost,
+        notes=["with a marker on the system prompt, that much would survive the cut"] if lost else [],
+        help="" if step.cut.declared else help_,
+    )
 
 
-def _summarised_by_server(parent: Step, step: Step) -> bool:
-    new, old = (s.prompt.history.since()[:1] for s in (step, parent))
-    return new != old and any(prefix.block.kind is Kind.SUMMARY for prefix in new)
+def _unused_compactions(trace: Trace) -> Iterator[Claim]:
+    declared = {step.call.may_cut for step in trace.steps} - {step.call.may_cut for step in trace.steps if step.cut}
+    for name in sorted(fork.name for fork in declared if fork):
+        yield Claim(UNUSED_DECLARATION.finding(f"compaction `{name}` is declared, but the history is never cut"))

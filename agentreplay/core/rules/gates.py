@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.verdict import Run, Tokens, percent
+from agentreplay.core.rules.breakpoints import CACHE_EXPIRED
 from agentreplay.core.rules.rule import Rule
-from agentreplay.core.verdict import Finding, Tokens, percent
 
 HIT_RATE_LOW = Rule(
     "hit-rate-low",
@@ -19,8 +21,8 @@ HIT_RATE_LOW = Rule(
 HIT_RATE_DROPPED = Rule(
     "hit-rate-dropped",
     "error",
-    summary="The hit rate is more than `max_drop` points under the committed baseline.",
-    why="Some changes cost money without breaking a rule: a large reminder after the last breakpoint, a longer pause.",
+    summary="Against the committed baseline, the hit rate fell more than `max_drop` points beyond its ceiling's fall.",
+    why="Some losses are only notes, such as a large reminder after the last breakpoint, and still cost money.",
     bad="content = [cached(result), text(whole_repository_map)]",
     good="system = [cached(RULES), cached(whole_repository_map)]",
     fix="if the fall is meant, accept it with `pytest --agent-replay --snapshot-update`",
@@ -33,22 +35,30 @@ _NOISE = 1e-9  # 29 of 100 is not under 29%, whatever floats say
 def against_floors(tokens: Tokens, fail_under: float | None, min_efficiency: float | None) -> Iterator[Finding]:
     rate, efficiency = tokens.hit_rate, tokens.efficiency
     if fail_under is not None and rate is not None and 100 * rate < fail_under - _NOISE:
-        finding = HIT_RATE_LOW.finding(f"the hit rate is {percent(rate)}, under the floor of {fail_under:g}%")
+        message = f"the hit rate is {percent(rate)}, under the floor of {fail_under:g}%"
         if 100 * (tokens.ceiling or 0) < fail_under:
-            finding.notes.append(f"even with nothing wrong it could only reach {percent(tokens.ceiling)}")
-            finding.help = "record a longer session, lower the floor, or gate on `min_efficiency` instead"
-        yield finding
+            notes = [f"even with nothing wrong it could only reach {percent(tokens.ceiling)}"]
+            help_ = "record a longer session, lower the floor, or gate on `min_efficiency` instead"
+            yield HIT_RATE_LOW.finding(message, notes=notes, help=help_)
+        else:
+            yield HIT_RATE_LOW.finding(message)
     if min_efficiency is not None and efficiency is not None and 100 * efficiency < min_efficiency - _NOISE:
         message = f"the hit rate is {percent(efficiency)} of its ceiling, under the floor of {min_efficiency:g}%"
         yield HIT_RATE_LOW.finding(message)
 
 
-def against_baseline(tokens: Tokens, baseline: Tokens, max_drop: float) -> Iterator[Finding]:
-    fall = -points_moved(baseline, tokens)
-    if fall > max_drop + _NOISE:
+def against_baseline(run: Run, baseline: Tokens, max_drop: float) -> Iterator[Finding]:
+    """A ceiling that falls, as when a tool returns more text, takes the hit rate with it and loses nothing.
+
+    That is no excuse if an entry expired, since a shortened TTL lowers the ceiling too.
+    """
+    tokens, expired = run.tokens, any(finding.rule == CACHE_EXPIRED.id for finding in run.findings)
+    excused = 0 if expired else max(100 * ((baseline.ceiling or 0) - (tokens.ceiling or 0)), 0)
+    if -points_moved(baseline, tokens) - excused > max_drop + _NOISE:
         message = f"the hit rate fell from {percent(baseline.hit_rate)} to {percent(tokens.hit_rate)}"
-        notes = [f"`max_drop` allows {max_drop:g} points"]
-        yield HIT_RATE_DROPPED.finding(message, lost_tokens=round(tokens.total * fall / 100), notes=notes)
+        beyond = f" beyond the ceiling's own fall of {excused:.1f}" if excused else ""
+        notes = [f"`max_drop` allows {max_drop:g} points{beyond}"]
+        yield HIT_RATE_DROPPED.finding(message, notes=notes)
 
 
 def points_moved(before: Tokens, after: Tokens) -> float:

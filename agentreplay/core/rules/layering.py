@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from agentreplay.core.divergence import compare_text
+from agentreplay.core.change import compare_text
 from agentreplay.core.layers import SCOPES
-from agentreplay.core.rules.rule import Rule
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.rules.rule import Claim, Rule
 from agentreplay.core.snapshot import Layout, StoredLayer
 from agentreplay.core.trace import Trace
-from agentreplay.core.verdict import Finding
 
 LAYER_CHANGED = Rule(
     "layer-changed",
@@ -39,19 +39,18 @@ _DIFF_LINES = 40
 _LONG_LINE = 160
 
 
-def check(trace: Trace) -> Iterator[Finding]:
+def check(trace: Trace) -> Iterator[Claim]:
     for step in trace.openers():
         layers = trace.layers(step)
         for at, narrow in enumerate(layers):
             wider = [layer for layer in layers[at + 1 :] if SCOPES.index(layer.scope) < SCOPES.index(narrow.scope)]
             if wider:
                 tokens = sum(trace.size(step, w.blocks[-1]) - trace.size(step, w.blocks[0].parent) for w in wider)
-                yield MISPLACED_LAYER.finding(
+                yield MISPLACED_LAYER.claim(
                     f"{narrow.scope} layer `{narrow.name}` comes before {wider[0].scope} layer `{wider[0].name}`",
                     step,
                     path=narrow.blocks[0].path,
-                    lost_tokens=max(tokens, 0),
-                    notes=[f"those tokens are written again for each new {narrow.scope}"],
+                    notes=[f"about {max(tokens, 0):,} tokens are written again for each new {narrow.scope}"],
                 )
                 break
 
@@ -101,6 +100,6 @@ def _diff(old: str, new: str) -> list[str]:
     old, new = (re.sub(r"(?m)^(?:  \| ?|- )", "", text) for text in (old, new))
     lines = list(difflib.unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm=""))[2:]
     if any(len(line) > _LONG_LINE and line[0] in "+-" for line in lines[:_DIFF_LINES]) and old and new:
-        return compare_text(old, new, "").excerpt  # in a long line, only an excerpt shows where the change is
+        return compare_text(old, new, "").excerpt(str)  # in a long line, only an excerpt shows where the change is
     shown = ["  …" if line.startswith("@@") else f"{line[0]} {line[1:_LONG_LINE]}" for line in lines[1:]]
     return shown if len(shown) <= _DIFF_LINES else [*shown[:_DIFF_LINES], f"  … {len(shown) - _DIFF_LINES} more lines"]

@@ -1,17 +1,40 @@
-"""A rule: its name, its level and its explanation."""
+"""A rule, and what it hands to the decision."""
 
 from __future__ import annotations
 
+from enum import Enum, auto
 from typing import Any
 
 from msgspec import Struct
 
-from agentreplay.core.divergence import Change
-from agentreplay.core.lineage import Step
-from agentreplay.core.verdict import Finding, Severity
+from agentreplay.core.change import Change
+from agentreplay.core.conversations.step import Step
+from agentreplay.core.model.finding import Finding, Severity
+
+
+class Case(Enum):
+    """What kind of thing a rule has found. `decide` turns that into a severity, which no rule does for itself."""
+
+    PLAIN = auto()  # it has the rule's own level
+    BREAK = auto()  # a request does not extend its parent
+    HARMLESS = auto()  # it would have cost the same without the change, or it was declared
+    UNDECLARED = auto()  # a cut or a cache-safe fork, which only a test with a cassette can be asked to declare
+    LOSS = auto()  # between conversations, from markers, or unexplained
+    RELEASE = auto()  # such a loss, from a prompt that changes once and stays
+    OTHER_AGENT = auto()  # such a loss, between agents that were never meant to share a prompt
+
+
+class Claim(Struct, frozen=True):
+    """A rule's account of one request. Its `lost_tokens` are the most that the rule can explain."""
+
+    finding: Finding
+    case: Case = Case.PLAIN
+    change: Change | None = None
 
 
 class Rule(Struct, frozen=True):
+    """A cause that agentreplay can name, with its default level and its explanation."""
+
     id: str
     level: Severity
     summary: str
@@ -20,10 +43,13 @@ class Rule(Struct, frozen=True):
     good: str
     fix: str
 
-    def finding(self, message: str, step: Step | None = None, change: Change | None = None, **details: Any) -> Finding:
-        if step:
-            details = {"request": step.number, "requests": [step.number], "sent_from": step.call.source} | details
-        if change:
-            details |= {"path": change.path, "line": change.line, "excerpt": change.excerpt}
+    def finding(self, message: str, **details: Any) -> Finding:
         details = {"severity": self.level, "help": self.fix} | details
         return Finding(rule=self.id, message=message, **details)
+
+    def claim(
+        self, message: str, step: Step, case: Case = Case.PLAIN, change: Change | None = None, **details: Any
+    ) -> Claim:
+        place = {"path": change.path, "line": change.line} if change else {}
+        about = {"request": step.number, "requests": [step.number], "sent_from": step.call.source}
+        return Claim(self.finding(message, **about | place | details), case, change)

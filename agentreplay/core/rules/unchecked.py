@@ -1,4 +1,4 @@
-"""The check could not be made. Those who meet the obstacle raise these."""
+"""Rules for a check that could not be made. The plugin and the command report them, and the analysis does not."""
 
 from agentreplay.core.rules.rule import Rule
 

@@ -1,17 +1,13 @@
-"""Prompt text that differs only by a time, an order or an id."""
+"""Names for prompt text that varies: by a time, an order, or any other value."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from agentreplay.core.divergence import compare_lists
-from agentreplay.core.lineage import Step
-from agentreplay.core.prompt import Prefix
+from agentreplay.core.divergence import Divergence
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.prompt import Tier
 from agentreplay.core.rules.rule import Rule
 from agentreplay.core.snapshot import Difference
-from agentreplay.core.trace import Trace
-from agentreplay.core.verdict import Finding
-from agentreplay.core.volatile import Volatility, fingerprint
+from agentreplay.core.volatile import Volatility
 
 TIMESTAMP_LEAK = Rule(
     "timestamp-leak",
@@ -36,7 +32,7 @@ UNSTABLE_ORDER = Rule(
 UNSTABLE_VALUE = Rule(
     "unstable-value",
     "error",
-    summary="An id, a random number or a temporary path in the cached prefix changes.",
+    summary="A name, an id, a counter or another value in the cached prefix varies.",
     why="A value that belongs to one session makes the text around it, and all that follows, that session's alone.",
     bad='system = [cached(f"Session {uuid4()}\\n{RULES}")]',
     good='system = [cached(RULES), text(f"Session {session_id}")]',
@@ -44,58 +40,31 @@ UNSTABLE_VALUE = Rule(
 )
 RULES = (TIMESTAMP_LEAK, UNSTABLE_ORDER, UNSTABLE_VALUE)
 
-BY_VOLATILITY: dict[Volatility, Rule] = {"time": TIMESTAMP_LEAK, "order": UNSTABLE_ORDER, "value": UNSTABLE_VALUE}
-_CAUSE: dict[Volatility, str] = {"time": "a time in", "order": "the order within", "value": "a value in"}
+_BY_VOLATILITY: dict[Volatility, tuple[Rule, str]] = {
+    "time": (TIMESTAMP_LEAK, "a time in"),
+    "order": (UNSTABLE_ORDER, "the order within"),
+    "value": (UNSTABLE_VALUE, "a value in"),
+}
 
 
-def message(volatility: Volatility, subject: str, between: str) -> str:
-    return f"{_CAUSE[volatility]} {subject} changes between {between}"
+def name(volatility: Volatility, divergence: Divergence, between: str) -> tuple[Rule, str]:
+    rule, cause = _BY_VOLATILITY[volatility]
+    whole_list = divergence.tier is Tier.TOOLS and divergence.verb != "changed"
+    return rule, f"{cause} {'the tool list' if whole_list else divergence.subject} changes between {between}"
 
 
-def check(trace: Trace) -> Iterator[Finding]:
-    """Between conversations. A difference between turns is found with the other breaks."""
-    prints: dict[Prefix, int] = {}
-    first_with: dict[object, tuple[Step, list[Prefix]]] = {}
-    sent: set[Prefix] = set()
-    openers = [(step, _shared_blocks(trace, step)) for step in trace.openers()]
-    if len({blocks[-1] for _, blocks in openers if blocks}) < 2:
-        return
-    for step, blocks in openers:
-        if not blocks or blocks[-1] in sent:
-            continue
-        sent.add(blocks[-1])
-        prints |= {prefix: fingerprint(prefix.block.content) for prefix in blocks if prefix not in prints}
-        likeness = step.prompt.model.name, *sorted(prints[prefix] for prefix in blocks)
-        earlier, theirs = first_with.setdefault(likeness, (step, blocks))
-        at = next((at for at, prefix in enumerate(blocks) if prefix.block != theirs[at].block), None)
-        if at is None:
-            continue
-        _, _, change = compare_lists(theirs[at:], blocks[at:], trace.hide, open_ended=False)
-        if change.volatility:
-            size = trace.size(step, blocks[-1])
-            yield BY_VOLATILITY[change.volatility].finding(
-                message(change.volatility, "a shared layer", "conversations"),
-                step,
-                change,
-                lost_tokens=max(size - trace.outcomes[step].read, 0) if size >= step.prompt.model.minimum else 0,
-                clock_reads=list(step.call.clock_reads) if change.volatility == "time" else [],
-                notes=[f"compared with request {earlier.number}"],
-            )
-
-
-def between_runs(cause: Volatility, difference: Difference, clock_reads: list[str]) -> Finding:
-    layout, layer = difference.layout, difference.layer
-    return BY_VOLATILITY[cause].finding(
-        message(cause, f"{layer.scope} layer `{layer.name}`", "runs"),
-        change=difference.change,
+def between_runs(volatility: Volatility, difference: Difference, clock_reads: list[str]) -> Finding:
+    """What the probe found. Its cost falls on other runs, so it is no part of this run's measured loss."""
+    (rule, cause), layout, layer = _BY_VOLATILITY[volatility], difference.layout, difference.layer
+    return rule.finding(
+        f"{cause} {layer.scope} layer `{layer.name}` changes between runs",
         request=layout.request,
         requests=[layout.request],
         sent_from=layout.source,
+        path=difference.change.path,
+        line=difference.change.line,
+        excerpt=difference.change.excerpt(str),  # the layouts have lost their secrets already
         lost_tokens=layout.shared[-1].end,
         clock_reads=clock_reads,
         notes=["found by the probe, which ran the test again with another date, hash seed and temporary folder"],
     )
-
-
-def _shared_blocks(trace: Trace, step: Step) -> list[Prefix]:
-    return [prefix for layer in trace.layers(step) if layer.shared for prefix in layer.blocks]

@@ -20,15 +20,20 @@ _AWS_KEYS = dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), PLACEH
 _PROVIDERS = """
     AI21 AI_GATEWAY AIML ALIBABA ANTHROPIC ANYSCALE ARK AZURE_AI AZURE_API AZURE_AD AZURE_INFERENCE BASETEN BEDROCK
     CEREBRAS CLAUDE CO COHERE CODESTRAL DASHSCOPE DEEPINFRA DEEPSEEK FIREWORKS FRIENDLI GEMINI GENAI GOOGLE_API
-    GOOGLE_AI GOOGLE_GENERATIVE_AI GROK GROQ HELICONE HYPERBOLIC JINA KIMI LITELLM LLAMA MINIMAX MISTRAL MOONSHOT
-    MOONSHOTAI NEBIUS NOVITA NVIDIA OLLAMA OPENAI OPENROUTER PERPLEXITY PERPLEXITYAI PORTKEY PPLX PYDANTIC_AI_GATEWAY
-    QWEN REPLICATE SAMBANOVA SILICONFLOW TOGETHER TOGETHERAI UPSTAGE VERTEX VERTEXAI VOYAGE WATSONX XAI ZAI ZHIPU
-    ZHIPUAI
+    GOOGLE_AI GOOGLE_CLOUD_API GOOGLE_GENERATIVE_AI GROK GROQ HELICONE HYPERBOLIC JINA KIMI LITELLM LLAMA MINIMAX
+    MISTRAL MOONSHOT MOONSHOTAI NEBIUS NOVITA NVIDIA OLLAMA OPENAI OPENROUTER PERPLEXITY PERPLEXITYAI PORTKEY PPLX
+    PYDANTIC_AI_GATEWAY QWEN REPLICATE SAMBANOVA SILICONFLOW TOGETHER TOGETHERAI UPSTAGE VERTEX VERTEXAI VOYAGE
+    WATSONX XAI ZAI ZHIPU ZHIPUAI
 """
 # Setting one of these would change how a client signs in, so they are replaced only where they are set.
-_MODEL_KEY = re.compile(
-    rf"(?:\w+_)?(?:{'|'.join(_PROVIDERS.split())})_(?:\w+_)?(?:(?:API)?KEY|TOKEN)(?:_\d+)?|AWS_BEARER_TOKEN_BEDROCK"
+_KEY_NAME = re.compile(
+    rf"(?:\w+_)?(?:{'|'.join(_PROVIDERS.split())})_(?:\w+_)?(?:API|(?<!CACHE_))(?:KEY|TOKEN)(_\w+)?"
+    r"|AWS_BEARER_TOKEN_BEDROCK",
+    re.IGNORECASE,
 )
+# Such a name may also hold a setting, as `OPENAI_MAX_TOKEN` and `OPENAI_API_KEY_FILE` do.
+_KEY_VALUE = re.compile(r"(?!\d+$)\w[\w.+/=:|-]*")
+_LONG = 16  # characters that a value needs where the name goes on after `KEY` or `TOKEN`
 # These serve more than models, so only a replayed test goes without them.
 _SHARED_KEYS = ("AWS_SESSION_TOKEN", "DATABRICKS_TOKEN", "HF_TOKEN", "HUGGINGFACE_API_KEY", "HUGGINGFACEHUB_API_TOKEN")
 # A client refuses to start without these, and a cassette replays whatever they are.
@@ -41,7 +46,13 @@ replaced: dict[str, str] = {}
 
 def model_keys() -> dict[str, str]:
     """Placeholders for every model provider's key that is set, and for the few that clients need in order to start."""
-    return _NEEDED_KEYS | {name: PLACEHOLDER for name in os.environ if _MODEL_KEY.fullmatch(name)}
+    return _NEEDED_KEYS | {name: PLACEHOLDER for name in os.environ if _holds_key(name)}
+
+
+def _holds_key(variable: str) -> bool:
+    name = _KEY_NAME.fullmatch(variable)
+    value = name and _KEY_VALUE.fullmatch(os.environ[variable].strip())
+    return bool(name and value and (not name[1] or len(value[0]) >= _LONG))
 
 
 def all_keys() -> dict[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
@@ -50,18 +51,20 @@ class Collection:
         return any(path.resolve().is_relative_to(named) for named in self._named)
 
     def test_files(self) -> list[Path]:
+        """Anywhere in the project, since another job may run the tests that `testpaths` leaves out."""
         patterns = self._config.getini("python_files")
-        return [folder / n for folder, names in self.tree for n in names if any(fnmatch(n, p) for p in patterns)]
+        return [folder / n for folder, names in self._walk(".") for n in names if any(fnmatch(n, p) for p in patterns)]
 
-    @cached_property
-    def tree(self) -> list[tuple[Path, list[str]]]:
-        """Each folder in which the project may have tests, with the names in it."""
-        tree, skipped = [], (*self._config.getini("norecursedirs"), "__*__", "site-packages")
-        for top in self._config.getini("testpaths") or ["."]:
-            for folder, folders, names in os.walk(self._root / top):
-                tree.append((Path(folder), [*folders, *names]))
-                folders[:] = [name for name in folders if not any(fnmatch(name, pattern) for pattern in skipped)]
-        return tree
+    def folders_with(self, name: str) -> set[Path]:
+        """Among those where pytest looks for tests."""
+        tops = self._config.getini("testpaths") or ["."]
+        return {folder for top in tops for folder, names in self._walk(top) if name in names}
+
+    def _walk(self, top: str) -> Iterator[tuple[Path, list[str]]]:
+        skipped = (*self._config.getini("norecursedirs"), "__*__", "site-packages")
+        for folder, folders, names in os.walk(self._root / top):
+            yield Path(folder), [*folders, *names]
+            folders[:] = [name for name in folders if not any(fnmatch(name, pattern) for pattern in skipped)]
 
     @cached_property
     def _named(self) -> list[Path]:

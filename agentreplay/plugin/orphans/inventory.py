@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from agentreplay.plugin.orphans import stored
 from agentreplay.plugin.orphans.collection import Collection
-from agentreplay.plugin.paths import SNAPSHOT_FOLDER, Paths
+from agentreplay.plugin.paths import SNAPSHOT_FOLDER, Paths, names_within_module
 
 
 class Orphan(Struct, frozen=True):
@@ -44,9 +44,7 @@ def take_inventory(collection: Collection, session: pytest.Session, paths: Paths
     places = {item: _places(item, paths) for item in collection.items(session)}
     folders = {item.path.parent for item in places}
     stores = {store for folder in {paths.root, *folders} for store in paths.stores(folder)}
-    found = set(
-        stored.search(stores, folders | {folder for folder, names in collection.tree if SNAPSHOT_FOLDER in names})
-    )
+    found = set(stored.search(stores, folders | collection.folders_with(SNAPSHOT_FOLDER)))
     collected = collection.modules(session)
     whole = bool(collected) and not session.config.option.keyword
     whole = whole and all(found.isdisjoint(_flat(places[item])) for item in places.keys() - set(session.items))
@@ -72,9 +70,9 @@ class _PossibleUses:
 
     def __init__(self, collection: Collection, paths: Paths, collected: set[Path], items: list[pytest.Item]) -> None:
         self._collection, self._show, self._collected = collection, paths.show, collected
-        self._functions = {(item.path, _function(item)) for item in items}
+        self._names = {(item.path, name.partition("[")[0]) for item in items for name in names_within_module(item)}
         self._uncollected = cache(lambda: [path for path in collection.test_files() if path not in collected])
-        self._defined = cache(stored.functions_in)
+        self._source = cache(stored.read_source)
 
     def about(self, file: stored.StoredFile) -> str:
         if not any(map(self._collection.covers, file.modules)):
@@ -82,8 +80,13 @@ class _PossibleUses:
         if file.shared and self._uncollected():
             return f"{self._show(self._uncollected()[0])} was not collected, and may share it"
         for module in [*self._collected.intersection(file.modules), *self._uncollected()]:
-            if (module, file.function) not in self._functions and file.function in self._defined(module):
-                return f"{self._show(module)} defines `{file.function}`, which was not collected"
+            source = self._source(module)
+            for name in (*file.classes, file.function):
+                if name in source.defined and (module, name) not in self._names:
+                    return f"{self._show(module)} defines `{name}`, which was not collected"
+            # A test may have more parameters in another environment.
+            if file.parameters and (module, file.function) in self._names and source.words.issuperset(file.parameters):
+                return f"{self._show(module)} still mentions its parameters"
         return ""
 
 

@@ -25,7 +25,7 @@ def likely_old_cassette(item: pytest.Item, wanted: Path, paths: Paths) -> Path |
 @cache
 def _unclaimed_in(folder: Path, module: Path, paths: Paths) -> dict[str, list[Path]]:
     """By their tests' parameters. A test that is still defined may merely not have been selected."""
-    defined, found = stored.functions_in(module), dict[str, list[Path]]()
+    defined, found = stored.read_source(module).defined, dict[str, list[Path]]()
     for path in sorted(folder.glob("*.json")):
         if (file := stored.identify(path, paths.stores(module.parent))) and not (
             file.function in defined or file.shared

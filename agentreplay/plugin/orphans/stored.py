@@ -13,9 +13,11 @@ from agentreplay.plugin.paths import SNAPSHOT_EXTENSION, SNAPSHOT_FOLDER, Store
 from agentreplay.storage import files
 
 _HEADER = re.compile(
-    r'\s*(?:\{\s*"agentreplay": \d+,\s*"test": "|agentreplay snapshot, format \d+\s+test: )(.+?)::(?:\w+::)*(\w*)'
+    r'\s*(?:\{\s*"agentreplay": \d+,\s*"test": "|agentreplay snapshot, format \d+\s+test: )(.+?)::((?:\w+::)*)(\w*)'
 )
-_DEFINITION = re.compile(r"\bdef (\w+)")
+_PARAMETERS = re.compile(r"\[(.*)\]")
+_WORD = re.compile(r"[^\W_]+")
+_DEFINITION = re.compile(r"\b(?:def|class) (\w+)")
 
 
 class StoredFile(Struct, frozen=True):
@@ -24,7 +26,10 @@ class StoredFile(Struct, frozen=True):
     path: Path
     modules: list[Path]
     """Those that its place or its header could mean. The two differ when files were moved along with their module."""
+    classes: list[str]
     function: str
+    parameters: list[str]
+    """The words in its id."""
     shared: bool
     """Its place is not that of the test in its header, so it may be a cassette that markers name."""
 
@@ -50,19 +55,27 @@ def identify(path: Path, stores: Iterable[Store]) -> StoredFile | None:
     if header is None:
         return None
     function = re.sub(r"\[.*|-[0-9a-f]{8}$", "", path.stem).rpartition(".")[2]
-    function = header[2] if function == "test" else function  # the name of a file may hide its test's id
+    function = header[3] if function == "test" else function  # the name of a file may hide its test's id
     suffix = Path(header[1]).suffix
+    test = header[2].split("::")[:-1], function, _WORD.findall("".join(_PARAMETERS.findall(path.stem)))
     if path.suffix != ".json":
-        return StoredFile(path, [path.parents[2] / (path.parent.name + suffix)], function, shared=False)
+        return StoredFile(path, [path.parents[2] / (path.parent.name + suffix)], *test, shared=False)
     holding = [store for store in stores if path.parent.is_relative_to(store.folder)]
     by_place = [store.base / f"{path.parent.relative_to(store.folder)}{suffix}" for store in holding]
     by_header = [store.base / header[1] for store in holding]
-    own = function == header[2] and not set(by_place).isdisjoint(by_header)
-    return StoredFile(path, [*by_place, *by_header], function, shared=not own)
+    own = function == header[3] and not set(by_place).isdisjoint(by_header)
+    return StoredFile(path, [*by_place, *by_header], *test, shared=not own)
 
 
-def functions_in(module: Path) -> set[str]:
-    """Read from its text, since it may not have been collected."""
+class Source(Struct, frozen=True):
+    """What a module's text shows, whether or not it was collected."""
+
+    defined: set[str]
+    words: set[str]
+
+
+def read_source(module: Path) -> Source:
+    text = ""
     with suppress(OSError):
-        return set(_DEFINITION.findall(module.read_text(errors="replace")))
-    return set()
+        text = module.read_text(errors="replace")
+    return Source(set(_DEFINITION.findall(text)), set(_WORD.findall(text)))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pytest
 
+from agentreplay.core.model.verdict import Run
 from agentreplay.core.text import Hide
-from agentreplay.core.verdict import Run
 from agentreplay.plugin.reporting.tags import ReportedTest
 from agentreplay.report.findings import failure
 
@@ -35,7 +35,15 @@ class _Failure:
 def redact_report(report: pytest.TestReport, hide: Hide) -> None:
     """pytest's own traceback and captured output may quote a prompt, and they end up in logs and JUnit files."""
     report.sections = [(title, hide(text)) for title, text in report.sections]
-    if report.failed and (hidden := hide(text := report.longreprtext)) != text:
+    report.user_properties = [
+        (name, value if (hidden := hide(str(value))) == str(value) else hidden)
+        for name, value in report.user_properties
+    ]
+    if hasattr(report, "wasxfail"):
+        report.wasxfail = hide(report.wasxfail)
+    if isinstance(report.longrepr, tuple):  # a skip's place and reason
+        report.longrepr = *report.longrepr[:2], hide(report.longrepr[2])
+    elif report.failed and (hidden := hide(text := report.longreprtext)) != text:
         headline = getattr(getattr(report.longrepr, "reprcrash", None), "message", text)
         report.longrepr = f"{hide(headline)}\n\n{hidden}"
 

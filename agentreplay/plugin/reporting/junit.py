@@ -10,8 +10,8 @@ from typing import Any
 
 import pytest
 
+from agentreplay.core.model.verdict import Verdict
 from agentreplay.core.text import PLACEHOLDER
-from agentreplay.core.verdict import Verdict
 from agentreplay.plugin.reporting.tags import ReportedTest, Tag
 from agentreplay.report.findings import describe
 
@@ -56,15 +56,15 @@ class JUnit:
 
 
 def _last_attempts(reports: list[pytest.TestReport]) -> list[pytest.TestReport]:
-    """Without the attempts at a checked test that a rerun plugin has superseded."""
-    last = {item: getattr(report, "rerun", 0) for report in reports if (item := Tag.item_of(report))}
+    """Without the attempts that a rerun plugin has superseded."""
     items = {(report.nodeid, report.location): item for report in reports if (item := Tag.item_of(report))}
-    return [
-        report
-        for report in reports
-        if not (item := Tag.item_of(report) or items.get((report.nodeid, report.location)))
-        or getattr(report, "rerun", 0) == last[item]
-    ]
+
+    def test_of(report: pytest.TestReport) -> object:
+        place = report.nodeid, report.location
+        return Tag.item_of(report) or items.get(place, place)
+
+    last = {test_of(report): getattr(report, "rerun", 0) for report in reports}
+    return [report for report in reports if getattr(report, "rerun", 0) == last[test_of(report)]]
 
 
 def _gate_reports(verdict: Verdict) -> list[pytest.TestReport]:

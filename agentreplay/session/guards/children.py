@@ -10,9 +10,8 @@ import os
 import shutil
 import signal
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +25,7 @@ from agentreplay.intercept.raw import RawRequest, address
 from agentreplay.intercept.router import Blocked, Listener, Router
 from agentreplay.intercept.threads import Threads
 from agentreplay.session.guards.guard import Guard
+from agentreplay.session.guards.interrupts import Interrupts
 from agentreplay.session.hosts import matches, shown
 from agentreplay.session.ipc import pack, unpack
 from agentreplay.session.recognition import is_model_call, on_model_path
@@ -108,25 +108,14 @@ class Children:
         """`guard` gives the one whose hosts and incidents apply at the moment."""
         self._router, self._threads, self._parents_guard = router, threads, guard
         self._failed_tests: set[str] = set()
-        self._interruptible = False
+        self.interrupts = Interrupts(self.read_notes)
         self._folder: str | None = None
-        self._signalled: int | None = None
         self._forking: ChildGuard | None = None
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
         patches.when_imported(
             "multiprocessing.spawn", lambda spawn: patches.wrap(spawn, "get_preparation_data", self._preparing)
         )
-
-    @contextmanager
-    def interrupting(self) -> Iterator[None]:
-        """Around the user's code. A call that a child blocks meanwhile raises `Blocked` in it."""
-        self._interruptible = True
-        try:
-            yield
-        finally:
-            self._interruptible = False
-            self.read_notes()
 
     def read_notes(self) -> Blocked | None:
         """Returns what to raise, if a child has blocked a call."""
@@ -151,10 +140,6 @@ class Children:
                 path.unlink()
                 yield note
 
-    def _on_signal(self, *_: object) -> None:
-        if self._interruptible and (blocked := self.read_notes()):
-            raise blocked
-
     def _new_guard(self) -> ChildGuard | None:
         """None while a test runs that is left alone, whose children may go live too."""
         if isinstance(self._router.listener, ChildGuard):  # a child's child
@@ -162,12 +147,8 @@ class Children:
         if (starter := self._threads.current) is None:
             return None
         self._folder = self._folder or tempfile.mkdtemp(prefix="agentreplay-")
-        free = hasattr(signal, "SIGUSR2") and signal.getsignal(signal.SIGUSR2) is signal.SIG_DFL
-        if free and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGUSR2, self._on_signal)
-            self._signalled = os.getpid()
         reachable = self._parents_guard().hosts.patterns()
-        return ChildGuard(self._folder, self._signalled, starter.name, reachable, self._router.relays)
+        return ChildGuard(self._folder, self.interrupts.process, starter.name, reachable, self._router.relays)
 
     def _before_fork(self) -> None:
         self._forking = self._new_guard()

@@ -1,21 +1,28 @@
-"""Where each kind of cache writes its entries. The policy belongs to the model, whichever API carries the request."""
+"""A request's markers as Claude reads them, whichever API carries it, and the hidden text that comes with tools."""
 
 from __future__ import annotations
 
 from itertools import pairwise
 
-from agentreplay.core.prompt import Breakpoint, Model, Problem
+from agentreplay.core.model.policy import Entries
+from agentreplay.core.model.prompt import Marker, Model, Problem
 from agentreplay.providers import anthropic_blocks as blocks
-from agentreplay.providers.reader import Chain, Marks
+from agentreplay.providers.reader import Chain, Head, Marks
 
 _MAX_MARKERS = 4
 _TOOL_CHOICE_TOKENS = 310
 _FORCED_TOOL_TOKENS = 100
 
 
-def claude(head: Chain, history: Chain, automatic: int = 0) -> Marks:
-    """Opt-in: the explicit markers, and one at the end if `automatic` gives it a lifetime."""
-    marks = head.breakpoints + history.breakpoints
+def read(head: Head, history: Chain, automatic: int = 0) -> Marks:
+    """`automatic` is the lifetime of a top-level marker. Only a cache that depends on markers refuses bad ones."""
+    if head.model.cache.entries is Entries.AT_MARKERS:
+        return _claude(head.chain, history, automatic)
+    return Marks(head.chain.markers + history.markers)
+
+
+def _claude(head: Chain, history: Chain, automatic: int) -> Marks:
+    marks = head.markers + history.markers
     problems = [
         Problem("messages", f"{trait.removeprefix(blocks.UNMARKABLE)} cannot take a marker")
         for trait in sorted(history.traits)
@@ -24,10 +31,10 @@ def claude(head: Chain, history: Chain, automatic: int = 0) -> Marks:
     candidates = (prefix for chain in (history, head) for prefix in chain.end.backwards())
     if automatic and (last := next((prefix for prefix in candidates if blocks.markable(prefix.block)), None)):
         if not marks or marks[-1].prefix is not last:
-            marks += (Breakpoint(last, automatic),)
+            marks += (Marker(last, automatic),)
         elif marks[-1].ttl != automatic:
             problems.append(Problem(last.path, "the top-level marker and the last block's have different lifetimes"))
-    if len(head.breakpoints + history.breakpoints) + bool(automatic) > _MAX_MARKERS:
+    if len(head.markers + history.markers) + bool(automatic) > _MAX_MARKERS:
         problems.append(Problem(marks[-1].prefix.path, f"there are more than {_MAX_MARKERS} markers"))
     problems += [
         Problem(later.prefix.path, "a 1h marker follows a 5m one")
@@ -35,19 +42,6 @@ def claude(head: Chain, history: Chain, automatic: int = 0) -> Marks:
         if later.ttl > one.ttl
     ]
     return Marks(marks, tuple(problems))
-
-
-def implicit(head: Chain, history: Chain, ttl: int = 3600) -> Marks:
-    """The whole prompt is cached unasked, and markers mean nothing."""
-    return Marks((Breakpoint(history.end if history.end.depth else head.end, ttl),))
-
-
-def gpt(head: Chain, history: Chain, ttl: int, *, automatic: bool) -> Marks:
-    """GPT-5.6 and later: the latest markers, and unless that is switched off, the end of the last input."""
-    places = [mark.prefix for mark in head.breakpoints + history.breakpoints]
-    if automatic:
-        places.append(next((prefix for prefix in history.end.backwards() if not prefix.block.from_model), head.end))
-    return Marks(tuple(Breakpoint(prefix, ttl) for prefix in list(dict.fromkeys(places))[-_MAX_MARKERS:]))
 
 
 def tool_tokens(model: Model, *, offered: bool, forced: bool) -> tuple[int, int]:

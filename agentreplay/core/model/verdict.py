@@ -7,48 +7,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-Severity = Literal["error", "warning", "note"]
-SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+from agentreplay.core.model.finding import SEVERITIES, Finding
+
 Role = Literal["turn", "fork", "compaction", "retry", "prewarm", "failed"]
 Mode = Literal["replayed", "recorded", "watched", "file"]
-
-
-class Finding(Struct, kw_only=True):
-    rule: str
-    severity: Severity
-    message: str
-    request: int | None = None
-    """The first request that it hit."""
-    requests: list[int] = []
-    path: str | None = None
-    line: int | None = None
-    """Within the text at `path`."""
-    excerpt: list[str] = []
-    """Lines of a diff, each led by `-`, `+` or a space, with invisible characters shown."""
-    lost_tokens: int = 0
-    """Written or paid in full where they could have been read."""
-    dollars: float | None = None
-    one_off: bool = False
-    """The loss is paid once, when the change ships, and not on every run."""
-    sent_from: str | None = None
-    clock_reads: list[str] = []
-    """The user's lines whose clock reads may have reached the prompt."""
-    notes: list[str] = []
-    help: str = ""
-
-    @property
-    def source(self) -> str | None:
-        return self.clock_reads[0] if len(self.clock_reads) == 1 else self.sent_from
-
-    @property
-    def cause(self) -> tuple[object, ...]:
-        """Equal for the findings of different runs that one edit brought about."""
-        place = None if self.rule == "unstable-order" else (self.path, self.line)
-        changed = () if self.rule in _VARYING else (line for line in self.excerpt if line[0] != " ")
-        return self.rule, self.severity, self.message, place, self.source if self.clock_reads else None, *changed
-
-
-_VARYING = {"timestamp-leak", "unstable-value", "unstable-order"}  # their excerpts differ by nature
 
 
 class Tokens(Struct, frozen=True):
@@ -58,7 +20,7 @@ class Tokens(Struct, frozen=True):
     read: int = 0
     written: int = 0
     possible: int = 0
-    """What would have been read with nothing wrong."""
+    """What could have been read: the text that was sent again from a request that would still be cached."""
 
     @classmethod
     def sum(cls, parts: Iterable[Tokens]) -> Tokens:
@@ -82,6 +44,8 @@ class Tokens(Struct, frozen=True):
 
 
 class RequestResult(Struct, kw_only=True):
+    """One request's place and figures."""
+
     number: int
     conversation: str
     """A fork has a name of its own, such as `main/title`."""
@@ -159,6 +123,8 @@ class Run(Struct, kw_only=True):
 
 
 class Verdict(Struct, kw_only=True):
+    """The result of a whole check. It passes if every run completed and nothing is an error."""
+
     runs: list[Run] = []
     findings: list[Finding] = []
     """About the suite as a whole."""

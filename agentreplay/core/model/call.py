@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from agentreplay.core.prompt import Block, Prompt
+from agentreplay.core.model.prompt import Block, Prompt
 
 
 class Usage(Struct, frozen=True):
@@ -43,6 +43,8 @@ class Allowance(Struct, frozen=True):
 
 
 class Call(Struct, kw_only=True, eq=False):
+    """What the analysis is given for each model request."""
+
     number: int
     prompt: Prompt
     reply: Reply = Reply()
@@ -55,6 +57,9 @@ class Call(Struct, kw_only=True, eq=False):
     recorded: Prompt | None = None
     """The prompt that the reply really answered, where today's code sent another."""
     fork: Fork | None = None
+    """The declaration that covers it."""
+    may_cut: Fork | None = None
+    """A compaction that was declared before it, and that has no request of its own."""
     source: str | None = None
     """The user's line that sent it."""
     caller: str | None = None

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from agentreplay.core.divergence import compare, compare_text
-from agentreplay.core.lineage import Step
-from agentreplay.core.prompt import Kind, Prefix
-from agentreplay.core.rules.rule import Rule
+from agentreplay.core.change import compare, compare_text
+from agentreplay.core.conversations.step import Step
+from agentreplay.core.model.prompt import Kind, Prefix
+from agentreplay.core.rules.rule import Case, Claim, Rule
 from agentreplay.core.text import PLACEHOLDER, Hide
 from agentreplay.core.trace import Trace
-from agentreplay.core.verdict import Finding
 from agentreplay.core.volatile import same_message
 
 UNCERTAIN_LOSS = Rule(
@@ -62,64 +61,66 @@ UNKNOWN_BLOCK = Rule(
 )
 RULES = (UNCERTAIN_LOSS, USAGE_MISMATCH, RECORDING_DRIFT, UNKNOWN_MODEL, UNKNOWN_BLOCK)
 
+_LEAST_READ = 0.8  # of the simulated read, which leaves room for the error of an estimate
 
-def check(trace: Trace) -> Iterator[Finding]:
+
+def check(trace: Trace) -> Iterator[Claim]:
     seen: set[Prefix] = set()
     agreeing: set[tuple[Prefix, Prefix]] = set()
     for step in trace.steps:
         if step.role == "failed":
             continue
         if not step.prompt.model.known:
-            yield UNKNOWN_MODEL.finding(f"the cache rules of `{step.prompt.model.name}` are assumed", step)
+            yield UNKNOWN_MODEL.claim(f"the cache rules of `{step.prompt.model.name}` are assumed", step)
         for prefix in step.prompt.history.backwards():
             if prefix in seen:
                 break
             seen.add(prefix)
             if prefix.block.kind is Kind.UNKNOWN:
-                yield UNKNOWN_BLOCK.finding(f"`{prefix.block.name}` blocks are not modelled", step, path=prefix.path)
+                yield UNKNOWN_BLOCK.claim(f"`{prefix.block.name}` blocks are not modelled", step, path=prefix.path)
         yield from _uncertain(trace, step)
         yield from _mismatch(trace, step)
-        if step not in trace.divergences or trace.divergences[step].transient:
+        if not trace.divergence(step) or trace.changes_only_the_tail(step):
             yield from _drift(step, agreeing, trace.hide)
 
 
-def _uncertain(trace: Trace, step: Step) -> Iterator[Finding]:
-    read = trace.outcomes[step].read
+def _uncertain(trace: Trace, step: Step) -> Iterator[Claim]:
+    read = trace.uses[step].read
     at_stake = [f"up to {read:,} tokens are at stake"] if read else []
     if step.call.reply.server_edit:
-        yield UNCERTAIN_LOSS.finding(
-            f"the server edited the prompt: {step.call.reply.server_edit}", step, notes=at_stake
-        )
-    if step.parent is None or step in trace.divergences or step.prompt.disputed == step.parent.prompt.disputed:
+        yield UNCERTAIN_LOSS.claim(f"the server edited the prompt: {step.call.reply.server_edit}", step, notes=at_stake)
+    if step.parent is None or trace.divergence(step) or step.prompt.disputed == step.parent.prompt.disputed:
         return
     for name, value in step.prompt.disputed.items():
         if (before := step.parent.prompt.disputed.get(name, value)) != value:
-            change = compare_text(trace.hide(before), trace.hide(value), name)
-            yield UNCERTAIN_LOSS.finding(f"a change of {name} may lose the cache", step, change, notes=at_stake)
+            change = compare_text(before, value, name)
+            yield UNCERTAIN_LOSS.claim(
+                f"a change of {name} may lose the cache", step, Case.PLAIN, change, notes=at_stake
+            )
 
 
-def _mismatch(trace: Trace, step: Step) -> Iterator[Finding]:
-    usage, outcome = step.call.reply.usage, trace.outcomes[step]
-    if usage is None or outcome.estimated or step.call.recorded or step.prompt.model.best_effort:
+def _mismatch(trace: Trace, step: Step) -> Iterator[Claim]:
+    usage, use = step.call.reply.usage, trace.uses[step]
+    if usage is None or use.estimated or step.call.recorded or use.policy.best_effort:
         return
-    if usage.read < 0.8 * outcome.read:
-        notes = [f"it read {usage.read:,} tokens where {outcome.read:,} were simulated"]
-        yield USAGE_MISMATCH.finding("the provider read less than it should have", step, notes=notes)
+    if usage.read < _LEAST_READ * use.read:
+        notes = [f"it read {usage.read:,} tokens where {use.read:,} were simulated"]
+        yield USAGE_MISMATCH.claim("the provider read less than it should have", step, notes=notes)
 
 
-def _drift(step: Step, compared: set[tuple[Prefix, Prefix]], hide: Hide) -> Iterator[Finding]:
+def _drift(step: Step, compared: set[tuple[Prefix, Prefix]], hide: Hide) -> Iterator[Claim]:
     """Looks only at the blocks that no earlier request was compared on."""
     if step.call.recorded is None:
         return
     message = "the responses were recorded for other messages"
     old, new = step.call.recorded.history, step.prompt.history
     if old.depth != new.depth:
-        yield RECORDING_DRIFT.finding(message, step, path="messages")
+        yield RECORDING_DRIFT.claim(message, step, path="messages")
         return
     while old is not new and (old, new) not in compared:
         compared.add((old, new))
         if old.block != new.block and not _as_recorded(old.block.content, new.block.content, hide):
-            yield RECORDING_DRIFT.finding(message, step, compare(old.block, new.block, new.path, hide))
+            yield RECORDING_DRIFT.claim(message, step, Case.PLAIN, compare(old.block, new.block, new.path))
             return
         old, new = old.parent, new.parent
 

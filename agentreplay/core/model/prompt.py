@@ -12,6 +12,8 @@ from enum import Enum, IntEnum, auto
 
 from msgspec import Struct
 
+from agentreplay.core.model.policy import CachePolicy
+
 
 class Tier(IntEnum):
     """The parts of a prompt. A change in one loses it and all later ones."""
@@ -36,6 +38,8 @@ class Kind(Enum):
 
 
 class Block(Struct, frozen=True, gc=False):
+    """The unit that a cache compares: a tool, a text, a tool call or its result."""
+
     tier: Tier
     kind: Kind
     content: str
@@ -55,6 +59,9 @@ class Block(Struct, frozen=True, gc=False):
     @property
     def from_model(self) -> bool:
         return self.role == "assistant"
+
+    def tokens(self, density: float) -> float:
+        return self.text_tokens * density + self.fixed_tokens
 
 
 NOTHING = Block(Tier.MODEL, Kind.PARAMS, "")
@@ -118,6 +125,9 @@ class Prefix:
                 other = other.parent
         return self
 
+    def tokens(self, density: float) -> float:
+        return self.text_tokens * density + self.fixed_tokens
+
     def without_thinking(self) -> Prefix:
         pending = []
         while (result := self._thoughtless) is None:
@@ -131,32 +141,24 @@ class Prefix:
 
 
 class Model(Struct, frozen=True, kw_only=True):
-    """A model and the rules of its cache."""
-
     name: str
-    vendor: str = "anthropic"
+    vendor: str
+    """Whose price list has it. The analysis only passes this on."""
+    cache: CachePolicy
     known: bool = True
-    minimum: int = 1024
-    """A shorter prefix is not cached."""
     window: int | None = None
     density: float = 1.0
     """Tokens per estimated token: newer tokenizers cut the same text finer."""
     tool_overhead: int = 0
     """Hidden text that is added when there are tools."""
-    lookback: int = 20
-    """Positions searched from each breakpoint, its own included."""
     keeps_thinking: bool = True
-    implicit: bool = False
-    """Every prefix up to a breakpoint becomes an entry, not only the one that ends there."""
-    granularity: int = 1
-    """Reads are rounded down to a multiple of this."""
-    best_effort: bool = False
-    """The provider may miss on a perfect request, so the simulated rate is an upper bound."""
 
 
-class Breakpoint(Struct, frozen=True):
+class Marker(Struct, frozen=True):
+    """A request's own wish for a cache entry that ends with `prefix`."""
+
     prefix: Prefix
-    ttl: int = 300
+    ttl: int
 
 
 class Problem(Struct, frozen=True):
@@ -173,11 +175,17 @@ class Purpose(Enum):
 
 
 class Prompt(Struct, frozen=True, kw_only=True, eq=False):
+    """One request as the model sees it, whichever API carried it and whichever cache will serve it."""
+
     model: Model
     head: Prefix
     history: Prefix
-    breakpoints: tuple[Breakpoint, ...] = ()
-    """In prompt order."""
+    markers: tuple[Marker, ...] = ()
+    """As sent, in prompt order."""
+    markers_only: bool = False
+    """It declines the entry that a cache would add unasked."""
+    lifetime: int | None = None
+    """Seconds that it asks for, where that is not done marker by marker."""
     disputed: Mapping[str, str] = {}
     """Settings whose change may lose the cache, by name. The sources disagree or are silent."""
     problems: tuple[Problem, ...] = ()
@@ -227,6 +235,20 @@ class Prompt(Struct, frozen=True, kw_only=True, eq=False):
             return self.head.shared_with(other.head)
         shared = self.history.shared_with(other.history)
         return shared if shared.depth else self.head
+
+    def last_block(self, end: Prefix) -> Prefix:
+        """The last place up to `end` that could take a marker. Parameters cannot."""
+        return next((prefix for prefix in self.backwards(end) if prefix.block.kind is not Kind.PARAMS), end)
+
+    def earlier(self, one: Prefix, other: Prefix) -> Prefix:
+        return one if self.index(one) <= self.index(other) else other
+
+    def drops_only_thinking(self, before: Prompt) -> bool:
+        """Whether it extends the history of `before` but for the thinking, which this model's server drops."""
+        if self.model.keeps_thinking:
+            return False
+        bare = before.history.without_thinking()
+        return self.history.shared_with(bare) is bare
 
     def newest_message(self) -> list[Block]:
         """What was added after the model last spoke, a prefilled answer aside."""

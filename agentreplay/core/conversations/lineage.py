@@ -9,61 +9,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from itertools import groupby
-from typing import Literal
 
-from agentreplay.core.call import Call
-from agentreplay.core.prompt import Block, Kind, Prefix, Prompt, Purpose
-from agentreplay.core.verdict import Role
+from agentreplay.core.conversations.step import Step, is_distinct
+from agentreplay.core.model.call import Call
+from agentreplay.core.model.prompt import Block, Kind, Prefix, Prompt, Purpose
 from agentreplay.core.volatile import resemblance
 
 _CANDIDATES = 64  # requests weighed for one anchor; "OK" may have been the reply to thousands
-DISTINCT = 16  # a shorter reply, such as a label, can turn up in unrelated requests by chance
-
-
-class Step:
-    """A request in its place among the others."""
-
-    def __init__(self, call: Call) -> None:
-        self.call = call
-        self.number = call.number
-        self.prompt = call.prompt
-        self.role: Role = "turn"
-        self.parent: Step | None = None
-        self.children: list[Step] = []
-        self.root = self
-        self.conversation = ""
-        self.restarts = False  # the first turn after a compaction, with a fresh history
-
-    @property
-    def declared(self) -> Literal["fork", "compaction"] | None:
-        if self.prompt.purpose is Purpose.COMPACT:
-            return "compaction"
-        return self.call.fork.kind if self.call.fork else None
-
-    @property
-    def rewrites(self) -> bool:
-        """It changes a message of its parent's and keeps a later one."""
-        if self.parent is None:
-            return False
-        old, new = self.parent.prompt.history, self.prompt.history
-        depth = old.shared_with(new).depth
-        kept = {prefix.block for prefix in new.since(depth)}
-        return any(prefix.block in kept for prefix in old.since(depth))
-
-    def parts_at_once_from(self, sibling: Step) -> bool:
-        """The two share no assistant turn."""
-        shared = self.prompt.history.shared_with(sibling.prompt.history)
-        same_head = self.prompt.head is sibling.prompt.head
-        return same_head and not any(prefix.block.from_model for prefix in shared.backwards())
-
-    def follow(self, parent: Step) -> None:
-        self.parent = parent
-        parent.children.append(self)
-
-    def leave_parent(self) -> None:
-        if self.parent:
-            self.parent.children = [child for child in self.parent.children if child is not self]
-            self.parent = None
+_ALIKE = 0.6  # the share of their words that two versions of one message have in common
 
 
 def anchors(blocks: Iterable[Block]) -> list[str]:
@@ -79,6 +32,8 @@ def last_answer(prompt: Prompt) -> list[Prefix]:
 
 
 class Lineage:
+    """Takes a run's requests in order, and gives each its parent."""
+
     def __init__(self) -> None:
         self._ending_at: defaultdict[Hashable, list[Step]] = defaultdict(list)  # by history, alone and with its head
         self._answered_with: defaultdict[str, list[Step]] = defaultdict(list)
@@ -193,12 +148,14 @@ class Lineage:
 
 
 def _distinct(anchor: str, turn: list[Prefix]) -> bool:
-    return len(anchor) >= DISTINCT or any(prefix.block.kind is Kind.CALL for prefix in turn)
+    return is_distinct(anchor) or any(prefix.block.kind is Kind.CALL for prefix in turn)
 
 
 def _asked(step: Step, block: Block) -> bool:
     """A request's newest message holds this block, or nearly."""
-    return any(own is block or resemblance(own.content, block.content) >= 0.6 for own in step.prompt.newest_message())
+    return any(
+        own is block or resemblance(own.content, block.content) >= _ALIKE for own in step.prompt.newest_message()
+    )
 
 
 def _opens_alike(opener: Step, prompt: Prompt, answer: list[Prefix]) -> bool:

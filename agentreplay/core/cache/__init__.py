@@ -1,0 +1,1 @@
+"""Measuring: what a simulated cache read of each request, and what it could have read."""
