@@ -58,13 +58,15 @@ def _severity(claim: Claim, mode: Mode, lost: int) -> Severity:
     match claim.case:
         case Case.BREAK:  # a test is smaller than production, so there the size proves nothing
             return level if in_test or lost else "note"
+        case Case.RELEASE_BREAK:
+            return level if in_test else "note"
         case Case.UNDECLARED:
             return level if mode in ("replayed", "recorded") else "note"
         case Case.LOSS:
             return level if lost >= SIGNIFICANT else "note"
         case Case.RELEASE:
             return level if lost >= SIGNIFICANT and in_test else "note"
-        case Case.OTHER_AGENT:
+        case Case.UNRELATED:
             return "warning" if lost >= SIGNIFICANT else "note"
         case Case.HARMLESS:
             return "note"
@@ -82,7 +84,7 @@ def _weighed(claims: list[Claim], mode: Mode) -> list[Claim]:
     weighed = []
     for claim in claims:
         severity, finding = _severity(claim, mode, lost[group(claim)]), claim.finding
-        if severity == "note" and claim.case is Case.RELEASE and mode == "file":
+        if claim.case in (Case.RELEASE, Case.RELEASE_BREAK) and mode == "file":
             message = f"the prompt changed once and stayed: {finding.message}"
             finding = structs.replace(finding, message=message, help="", one_off=True)
         elif severity == "note" and claim.case is Case.UNDECLARED:

@@ -16,8 +16,8 @@ LINE = 32
 PASSAGE = 128
 """Characters. Unrelated code or data shares short lines by chance, so there only a passage counts as sent again."""
 
-# Text is cut at the ends of lines and sentences, and at quotes, so that it is recognised inside JSON or a `repr` too.
-_CUTS = ("\\n", "\\r", "\\t", "\\", '"', "'", ". ", "! ", "? ", ": ", "\u3002", "\uff01", "\uff1f")
+# Text is cut at the ends of lines and clauses, and at quotes, so that it is recognised inside JSON or a `repr` too.
+_CUTS = ("\\n", "\\r", "\\t", "\\", '"', "'", ". ", "! ", "? ", ": ", ", ", "\u3002", "\uff01", "\uff1f")
 _UNICODE_ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
 
 

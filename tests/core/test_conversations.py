@@ -231,3 +231,9 @@ def test_a_paste_is_looked_for_among_the_recent_conversations(others, found):
     crowd = [body([user(f"Question {n}")]) for n in range(others)]
     asked = body([user(str(history(2)))], system="You summarise.", tools=None)
     assert rules(judge([*turns(3), *crowd, asked])) == ["cold-fork"] * found
+
+
+@pytest.mark.parametrize(("rounds", "found"), [(3, True), (2, False)])
+def test_a_summary_of_the_older_part_is_a_paste_too(rounds, found):
+    asked = body([user(str(history(rounds)))], system="You summarise.", tools=None)
+    assert rules(judge([*turns(21), asked])) == ["cold-fork"] * found

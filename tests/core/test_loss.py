@@ -1,6 +1,7 @@
 """The loss is measured from the text alone, and the findings account for all of it."""
 
 import json
+import random
 
 import pytest
 from hypothesis import given, settings
@@ -22,6 +23,7 @@ from tests.core.requests import (
     sent,
     text,
     tool_round,
+    turns,
     user,
 )
 
@@ -124,8 +126,11 @@ def test_a_match_has_a_least_length(shortest, more, counts):
         ("ab", 9, False),
         ("abab", 9, False),
         ("aabbcc", 9, False),
-        ("aa" + "b" * 12 + "cc", 290, False),
-        ("aa" + "b" * 13 + "cc", 290, True),
+        ("aaababbb", 9, True),
+        ("aabbcc", 290, False),
+        ("aabbbcc", 290, True),
+        ("aa" + "b" * 12 + "c" * 12 + "dd", 290, False),
+        ("aa" + "b" * 13 + "c" * 13 + "dd", 290, True),
     ],
 )
 def test_in_a_log_a_prompt_that_changes_once_and_stays_is_a_release(versions, gap, passes):
@@ -146,6 +151,73 @@ def test_agents_that_only_have_tools_in_common_get_a_warning():
     tools = [TOOLS[0] | {"description": prose(2000)}]
     assert severities(judge(one_offs([prose(1500, "a"), "You review code."], tools=tools))) == ["warning"]
     assert severities(judge(one_offs(["You are talking to Ann.", "You are talking to Bo."], tools=tools))) == ["error"]
+
+
+def test_a_conversation_may_be_open_when_a_release_comes():
+    old, new = ([text(f"Be {version}.\n{RULES}") | MARK] for version in "ab")
+    requests = [body(history(0, "Why?"), system=old), *turns(2, system=old), body(history(2), system=new)]
+    assert not judge(requests, mode="file").passed
+    requests += [body(history(0, task), system=new) for task in ("How?", "Who?")]
+    assert (judge(requests, mode="file").passed, judge(requests).passed) == (True, False)
+
+
+@pytest.mark.parametrize(("count", "severity"), [(5, "warning"), (6, "error")])
+def test_a_few_prompts_ahead_of_one_document_are_agents_and_many_are_a_fault(count, severity):
+    requests = [body([user(prose(2000))], system=topic * 300, tools=None) for topic in "abcdef"[:count]]
+    assert set(severities(judge(requests))) == {severity}
+
+
+def test_a_tool_that_only_some_users_have_excuses_no_leak():
+    requests = one_offs(f"You talk to user {n}.\n{RULES}" for n in range(8))
+    assert not judge([request | {"tools": TOOLS[: 1 + n % 2]} for n, request in enumerate(requests)]).passed
+
+
+@pytest.mark.parametrize(("shared", "severity"), [(5, "warning"), (25, "error")])
+def test_long_prompts_in_the_same_words_are_two_agents_unless_they_share_lines(shared, severity):
+    words = prose(300).split()
+    own = [[" ".join(random.Random(100 * agent + n).sample(words, 12)) for n in range(100)] for agent in range(2)]
+    systems = ["\n".join([*lines[shared:], *own[0][:shared]]) for lines in own]
+    assert severities(judge([body([user(prose(2000))], system=s, tools=None) for s in systems])) == [severity]
+
+
+@pytest.mark.parametrize(("tokens", "counts"), [(480, False), (540, True)])
+def test_a_greeting_behind_a_cached_system_prompt_is_no_loss(tokens, counts):
+    run = judge([body([user(prose(tokens), f"Why {n}?")], tools=None) for n in range(9)])
+    assert (run.tokens.lost > 0) == counts
+
+
+@pytest.mark.parametrize(("each", "counts"), [(650, False), (720, True)])
+def test_a_template_counts_across_its_slots(each, counts):
+    slots = [
+        [prose(3000 if not at else 30, f"own{n}{at}") + prose(each, part) for at, part in enumerate("xyz")]
+        for n in "ab"
+    ]
+    assert (judge([body([user("".join(parts))], tools=None) for parts in slots]).tokens.lost > 0) == counts
+
+
+def test_a_list_on_one_line_and_examples_with_tool_calls_are_shared_text():
+    products = ", ".join(f"product number {n}" for n in range(900))
+    assert not judge(one_offs(f"Sell {name} one of {products} and thank {name}" for name in VALUES["name"])).passed
+    examples = [*history(5, "An example."), assistant("Done.")]
+    assert not judge([body([*examples, user(name)], system=f"You talk to {name}.") for name in VALUES["name"]]).passed
+
+
+def test_passages_that_are_retrieved_twice_by_chance_get_a_warning():
+    chance, passages = random.Random(1), [prose(600, f"passage{n}") for n in range(12)]
+    requests = [body([user(f"Why {n}?\n" + "".join(chance.sample(passages, 3)))]) for n in range(16)]
+    assert severities(judge(requests)) == ["warning"]
+
+
+@pytest.mark.parametrize(("others", "severity"), [(5, "error"), (7, "warning")])
+def test_a_fixed_text_behind_the_question_is_a_fault_from_a_third_of_the_conversations(others, severity):
+    questions = [f"Why {n}?\n{prose(1500)}" for n in range(4)] + [f"How {n}?" for n in range(others)]
+    assert severities(judge([body([user(question)]) for question in questions])) == [severity]
+
+
+def test_tool_calls_whose_ids_are_made_anew_break_the_history():
+    requests = [json.loads(json.dumps(r).replace("toolu_", f"toolu_{n}_")) for n, r in enumerate(turns(5))]
+    run = judge(requests, mode="file")
+    assert (run.passed, {request.conversation for request in run.requests}) == (False, {"main"})
 
 
 def with_tail(rounds, tokens, *, stays, marker):

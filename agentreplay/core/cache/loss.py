@@ -22,6 +22,9 @@ from agentreplay.core.overlap import LINE, PASSAGE, overlap
 
 Policies = Callable[[Model], CachePolicy]
 
+# Conversations have a little text in common by chance, by a greeting, and by the templates of their own small parts.
+_CHANCE = SIGNIFICANT / 2
+
 
 class Loss(Struct, frozen=True, kw_only=True):
     """Tokens that a request could have read and did not."""
@@ -67,9 +70,14 @@ class _Meter:
         losses = [self._loss(step, source, held) for source, held in sources]
         if step.parent is None:
             self._sources.add(step)
-            # Conversations have a little text in common by chance, and by the templates of their own small parts.
-            least = max((loss.in_prefix for loss in losses), default=0) + SIGNIFICANT / 2
-            losses = [loss for loss in losses if not loss.behind or loss.tokens >= least]
+            least = max((loss.in_prefix for loss in losses), default=0) + _CHANCE
+            use = self.uses[step]
+            read_head = 0 < use.sizes.at(step.prompt.last_block(step.prompt.head)) <= use.read
+            losses = [
+                loss
+                for loss in losses
+                if not loss.tokens or (loss.tokens >= least if loss.behind else loss.tokens >= _CHANCE or not read_head)
+            ]
         return max(losses, key=lambda loss: loss.tokens, default=Loss())
 
     def _held_sources(self, step: Step) -> list[tuple[Step, Prefix]]:
@@ -147,11 +155,12 @@ def _resent(step: Step, old: Prompt, held: Prefix, shared: Prefix) -> tuple[floa
 
 
 def _common_opening(earlier: list[Block], later: list[Block], density: float) -> float:
-    """Between two conversations, text counts if it is most of what either says, or if a long stretch of it is."""
+    """Between two conversations, text counts if it is most of what either says, one long stretch, or a great deal."""
     sides = [[block for block in side if block.kind in (Kind.TEXT, Kind.MEDIA)] for side in (earlier, later)]
     smaller = min(sum(block.tokens(density) for block in side) for side in sides)
     found = overlap(sides[0], sides[1], density, PASSAGE)
-    return found.tokens if 2 * found.tokens >= smaller or found.longest >= SIGNIFICANT else 0
+    counts = found.tokens >= min(smaller / 2, 2 * SIGNIFICANT) or found.longest >= SIGNIFICANT
+    return found.tokens if counts else 0
 
 
 def _of(tier: Tier, chain: list[Prefix]) -> list[Block]:

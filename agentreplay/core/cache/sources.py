@@ -57,7 +57,7 @@ class Sources:
         for prefix in prompt.backwards(prompt.end):
             if prompt.key(prefix) in self._by_prefix:
                 break
-            if prefix.block.kind in (Kind.TOOL, Kind.TEXT, Kind.MEDIA):
+            if prefix.block.kind is not Kind.PARAMS:
                 fresh.append(prefix)
         return fresh
 

@@ -6,7 +6,7 @@ early messages. Where replies are unknown, the history that two requests share h
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable
 from itertools import groupby
 
@@ -40,6 +40,7 @@ class Lineage:
         self._carrying: defaultdict[str, list[Step]] = defaultdict(list)
         self._first_to_send: dict[Prefix, Step] = {}
         self._unanswered_openers: list[Step] = []
+        self._recent: deque[Step] = deque(maxlen=_CANDIDATES)
 
     def add(self, call: Call) -> Step:
         step = Step(call)
@@ -69,6 +70,7 @@ class Lineage:
                 self._ending_at[history].append(step)
                 self._ending_at[prompt.head, history].append(step)
             self._remember(step, step.call)
+            self._recent.append(step)
 
     def _extended(self, prompt: Prompt, history: Prefix) -> list[Step]:
         """Requests that sent just this history. A crowd that opens alike must not hide the one with the same head."""
@@ -130,6 +132,8 @@ class Lineage:
             carriers = self._carrying.get(said[-1], [])[-_CANDIDATES:]
             if sibling := _likeliest(prompt, [step for step in carriers if step.parent and not _asked(step, asked)]):
                 return sibling.parent
+        if renamed := [step for step in self._recent if _differs_in_ids_only(step.prompt.history, answer[0].parent)]:
+            return _likeliest(prompt, renamed)
         turns = groupby(answer[0].parent.backwards(), key=lambda prefix: prefix.block.from_model)
         for back, prefix in ((back, prefix) for back, (_, turn) in enumerate(turns) for prefix in turn):
             # Unrelated conversations share an opening question, a greeting and the worked examples of a first request.
@@ -138,7 +142,9 @@ class Lineage:
             telling = prefix.block.kind is Kind.CALL or (back == 1 and _distinct(anchor, [prefix]))
             carriers = self._carrying.get(anchor, [])[-_CANDIDATES:]
             related = [step for step in carriers if (step.parent and telling) or _asked(step, asked)] or [
-                step for step in self._extended(prompt, prefix) if step.parent or step.prompt.head is prompt.head
+                step
+                for step in self._extended(prompt, prefix)
+                if (step.parent and not back) or step.prompt.head is prompt.head
             ]
             if related:
                 return _likeliest(prompt, related)
@@ -156,6 +162,17 @@ def _asked(step: Step, block: Block) -> bool:
     return any(
         own is block or resemblance(own.content, block.content) >= _ALIKE for own in step.prompt.newest_message()
     )
+
+
+def _differs_in_ids_only(old: Prefix, new: Prefix) -> bool:
+    """Whether two histories open alike and make the same tool calls, as when ids are made anew for each request."""
+    if old.depth != new.depth or not (depth := old.shared_with(new).depth):
+        return False
+    ours, theirs = (
+        [p.block.content.replace(p.block.anchor, "") for p in history.since(depth) if p.block.kind is Kind.CALL]
+        for history in (old, new)
+    )
+    return bool(ours) and ours == theirs
 
 
 def _opens_alike(opener: Step, prompt: Prompt, answer: list[Prefix]) -> bool:

@@ -13,6 +13,7 @@ from agentreplay.core.model.prompt import Block, Kind
 QUOTABLE = re.compile(r"[A-Za-z0-9 .,;()_=-]{12,60}|[^\x00-\x7f]{6,30}")
 """Text that survives being put into JSON, XML or a `repr`."""
 _JSON_FRAME = re.compile(r'\\.|"tool_\w+":"[^"]*"|"\w+":|"(?:tool_result|text)"')
+_DIALOGUE = 4  # blocks; fewer may be a document that two conversations were both given
 _SAMPLE = 8  # blocks that are tried before all of a conversation's are
 
 
@@ -21,7 +22,8 @@ class Pastes:
         self._snippets = cache(_snippets)
 
     def source(self, step: Step, turns: Iterable[Step], least: float) -> Step | None:
-        """The first of `turns` of whose history the request holds the greater part, and at least `least` tokens."""
+        """The first of `turns` of whose history the request holds at least `least` tokens: most of it or of
+        its older part, since many agents summarise only that."""
         if step.prompt.history.text_tokens < least / 2:
             return None
         text = "\n".join(block.content for block in step.prompt.newest_message())
@@ -29,7 +31,9 @@ class Pastes:
             if turn.prompt.history.text_tokens * turn.prompt.model.density < least:
                 continue
             blocks = [(p.block, found) for p in turn.prompt.history.since() if (found := self._snippets(p.block))]
-            if (tokens := _pasted_tokens(text, blocks)) and tokens * turn.prompt.model.density >= least:
+            older = [part for share in (2, 4) if len(part := blocks[: len(blocks) // share]) >= _DIALOGUE]
+            pasted = (_pasted_tokens(text, part) for part in (blocks, *older))
+            if any(tokens and tokens * turn.prompt.model.density >= least for tokens in pasted):
                 return turn
         return None
 

@@ -41,7 +41,7 @@ def check(trace: Trace) -> Iterator[Claim]:
         yield rule.claim(
             message,
             step,
-            Case.OTHER_AGENT if found.in_params else case,
+            Case.UNRELATED if found.in_params else case,
             found.change,
             lost_tokens=loss.tokens,
             help=help_,

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from agentreplay.core.conversations.step import Evidence, Step
 from agentreplay.core.divergence import Divergence
 from agentreplay.core.model.prompt import Prefix, Prompt, Tier, in_history
 from agentreplay.core.rules import unstable
 from agentreplay.core.rules.forks import COLD_FORK
+from agentreplay.core.rules.releases import releases
 from agentreplay.core.rules.rule import Case, Claim, Rule
 from agentreplay.core.rules.unchecked import UNUSED_DECLARATION
 from agentreplay.core.trace import Trace
@@ -107,6 +110,7 @@ def check(trace: Trace) -> Iterator[Claim]:
         for _, step, found in divergences
         if step.role == "turn" and found.change.volatility and not trace.changes_only_the_tail(step)
     }
+    released = releases(trace) if divergences else set()
     for parent, step, found in divergences:
         loss, same_head = trace.losses[step], step.prompt.head is parent.prompt.head
         if step.cut and same_head:
@@ -118,7 +122,12 @@ def check(trace: Trace) -> Iterator[Claim]:
             message = f"{step.prompt.model.name} drops earlier thinking at each user turn"
             yield THINKING_DROPPED.claim(message, step, lost_tokens=loss.tokens)
         elif step.role == "turn" or (found.tier, found.change.volatility) in volatile:
-            yield _break(trace, parent, step, found, *_name(parent, step, found))
+            claim = _break(trace, parent, step, found, *_name(parent, step, found))
+            yield (
+                structs.replace(claim, case=Case.RELEASE_BREAK)
+                if step in released and claim.case is Case.BREAK
+                else claim
+            )
         else:
             yield _break(trace, parent, step, found, COLD_FORK, _cold_fork(step, found))
     yield from _unused_compactions(trace)

@@ -1,65 +1,40 @@
-"""What it means when a conversation's first request loses text that another had sent: a fault, a release, or
-another agent."""
+"""What it means when a conversation's first request loses text that another had sent: a fault, a release, another
+agent, or chance."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable
+from collections import Counter, defaultdict
 
 from agentreplay.core.cache.loss import Loss
 from agentreplay.core.conversations.step import Step, replaces_system, system_text
+from agentreplay.core.model.policy import SIGNIFICANT
 from agentreplay.core.model.prompt import Kind, Prefix, Prompt, Tier
+from agentreplay.core.overlap import LINE, PASSAGE, overlap
+from agentreplay.core.rules.releases import releases
 from agentreplay.core.rules.rule import Case
 from agentreplay.core.trace import Trace
 
-_RELEASES_APART = 3600  # seconds
-
-Version = Hashable
-"""A prompt up to the first block in which it differs from another."""
+_AGENTS = 5  # more prompts than this around one text, each used once, are the work of a value that varies
+_AGAIN = 0.9  # of what two requests share, for it to count as sent by a third
 
 
 def opener_cases(trace: Trace) -> dict[Step, Case]:
     """For each first request that loses something."""
-    changes: dict[Step, tuple[Version, Version]] = {}
-    involving: defaultdict[Version, list[Step]] = defaultdict(list)
-    for step, loss in trace.losses.items():
-        if step.parent is None and loss.tokens and loss.source and loss.shared:
-            changes[step] = _version(loss.source.prompt, loss.shared), _version(step.prompt, loss.shared)
-            for version in changes[step]:
-                involving[version].append(step)
-    opening: defaultdict[Version, list[Step]] = defaultdict(list)
-    for step in (step for step in trace.steps if changes and step.parent is None and not step.call.failed):
-        for version in involving.keys() & map(step.prompt.key, step.prompt.backwards(step.prompt.end)):
-            opening[version].append(step)
-
-    def is_release(step: Step) -> bool:
-        """One version follows another for good, one of them serves several conversations, and no third comes soon."""
-        (old, new), uses = changes[step], trace.uses
-        others = (other for version in (old, new) for other in involving[version] if other is not step)
-        return (
-            len(opening[old]) + len(opening[new]) > 2
-            and opening[old][-1].number < step.number
-            and all(abs(uses[other].time - uses[step].time) > _RELEASES_APART for other in others)
-        )
-
-    return {
-        step: Case.OTHER_AGENT
-        if _is_other_agent(step, trace.losses[step])
-        else Case.RELEASE
-        if is_release(step)
-        else Case.LOSS
-        for step in changes
+    sources = {
+        step: loss.source for step, loss in trace.losses.items() if loss.tokens and loss.source and not step.parent
     }
-
-
-def _version(prompt: Prompt, shared: Prefix) -> Version:
-    following = (prefix for prefix in prompt.backwards(prompt.end) if prompt.index(prefix) == prompt.index(shared) + 1)
-    return prompt.key(next(following, prompt.end))
+    if not sources:
+        return {}
+    heads = Counter(step.prompt.head for step in trace.openers())
+    others = {step for step in sources if _is_other_agent(step, trace.losses[step])} - _varying(trace, sources, heads)
+    cases = dict.fromkeys(sources, Case.LOSS) | dict.fromkeys(_by_chance(trace, sources, heads), Case.UNRELATED)
+    cases |= dict.fromkeys(releases(trace).intersection(sources), Case.RELEASE)
+    return cases | dict.fromkeys(others, Case.UNRELATED)
 
 
 def _is_other_agent(step: Step, loss: Loss) -> bool:
     """Whether two requests were never meant to have one prompt: both their tools and their instructions differ, or
-    they have nothing but tools in common."""
+    their instructions have nothing in common."""
     assert loss.source
     assert loss.shared
     theirs, ours = loss.source.prompt, step.prompt
@@ -67,4 +42,55 @@ def _is_other_agent(step: Step, loss: Loss) -> bool:
         return system_text(theirs) != system_text(ours)
     shared = (prefix.block for prefix in ours.backwards(loss.shared))
     shares_text = any(block.tier >= Tier.SYSTEM and block.kind is not Kind.PARAMS for block in shared)
-    return not shares_text and (loss.only_tools or not loss.behind) and replaces_system(theirs, ours)
+    return not shares_text and (replaces_system(theirs, ours) or _no_line_in_common(theirs, ours))
+
+
+def _no_line_in_common(one: Prompt, other: Prompt) -> bool:
+    """Two long prompts on one subject use the same words, so only their lines tell them apart."""
+    sides = [[p.block for p in prompt.head.since() if p.block.tier is Tier.SYSTEM] for prompt in (one, other)]
+    smaller = min(sum(block.text_tokens for block in side) for side in sides)
+    return smaller >= SIGNIFICANT / 4 and 10 * overlap(sides[0], sides[1], 1, LINE).tokens < smaller
+
+
+def _varying(trace: Trace, sources: dict[Step, Step], heads: Counter[Prefix]) -> set[Step]:
+    """The requests of each group that shares more than tools behind too many prompts for these to be agents."""
+    first: dict[Step, Step] = {}
+    groups: defaultdict[Step, list[Step]] = defaultdict(list)
+    for step, source in sources.items():
+        if (loss := trace.losses[step]).behind and not loss.only_tools:
+            first[step] = first.get(source, source)
+            groups[first[step]].append(step)
+    crowds = (
+        steps
+        for start, steps in groups.items()
+        if sum(heads[step.prompt.head] == 1 for step in (start, *steps)) > _AGENTS
+    )
+    return {step for steps in crowds for step in steps}
+
+
+def _by_chance(trace: Trace, sources: dict[Step, Step], heads: Counter[Prefix]) -> set[Step]:
+    """The requests of each agent whose messages overlap now here and now there, as retrieved passages do.
+
+    A fault costs nearly all of the agent's conversations something, or a third of them the same text each time.
+    """
+    groups: defaultdict[Prefix, list[Step]] = defaultdict(list)
+    for step, source in sources.items():
+        if trace.losses[step].behind and step.prompt.head is source.prompt.head:
+            groups[step.prompt.head].append(step)
+
+    def is_steady(step: Step) -> bool:
+        source = sources[step]
+        if (first := sources.get(source)) is None:
+            return True
+        return _shared(first, step) >= _AGAIN * min(_shared(first, source), _shared(source, step))
+
+    def is_fault(head: Prefix) -> bool:
+        later, losing = heads[head] - 1, groups[head]
+        return 4 * len(losing) >= 3 * later or (3 * len(losing) >= later and 3 * sum(map(is_steady, losing)) >= later)
+
+    return {step for head, steps in groups.items() if not is_fault(head) for step in steps}
+
+
+def _shared(earlier: Step, later: Step) -> float:
+    old, new = ([prefix.block for prefix in step.prompt.history.since()] for step in (earlier, later))
+    return overlap(old, new, 1, PASSAGE).tokens

@@ -17,11 +17,12 @@ class Case(Enum):
 
     PLAIN = auto()  # it has the rule's own level
     BREAK = auto()  # a request does not extend its parent
+    RELEASE_BREAK = auto()  # such a break, in a conversation that was open when a release came
     HARMLESS = auto()  # it would have cost the same without the change, or it was declared
     UNDECLARED = auto()  # a cut or a cache-safe fork, which only a test with a cassette can be asked to declare
     LOSS = auto()  # between conversations, from markers, or unexplained
     RELEASE = auto()  # such a loss, from a prompt that changes once and stays
-    OTHER_AGENT = auto()  # such a loss, between agents that were never meant to share a prompt
+    UNRELATED = auto()  # such a loss, between requests that were never meant to share the text
 
 
 class Claim(Struct, frozen=True):
