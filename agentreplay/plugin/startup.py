@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,15 @@ class _BlockedCall(pytest.fail.Exception, Blocked):  # type: ignore[misc,name-de
         pytest.fail.Exception.__init__(self, message, pytrace=False)
 
 
+class _BlockedInPool(Blocked, Exception):
+    """A `multiprocessing` thread pool passes on ordinary exceptions. Any other kind ends a worker for good."""
+
+
+def _blocked(message: str) -> Blocked:
+    in_pool = type(threading.current_thread()).__module__ == "multiprocessing.dummy"
+    return _BlockedInPool(message) if in_pool else _BlockedCall(message)
+
+
 def start(config: pytest.Config, options: Any) -> None:
     try:
         _register(config, options, os.environ.pop(PROBE_VARIABLE, None))  # so a pytest that a test starts is no probe
@@ -46,7 +56,7 @@ def _register(config: pytest.Config, options: Any, job: str | None) -> None:
         update=not job and getattr(options, "update_snapshots", False),
         probe="never" if job else options.agent_replay_probe,
     )
-    dispatcher = Dispatcher(invocation.settings, paths.root, _BlockedCall, everything=invocation.everything)
+    dispatcher = Dispatcher(invocation.settings, paths.root, _blocked, everything=invocation.everything)
     config.add_cleanup(dispatcher.close)
     register(Credentials(config, invocation), "agentreplay-credentials")
     if job:

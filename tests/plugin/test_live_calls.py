@@ -248,11 +248,25 @@ def test_a_listed_host_opens_its_own_addresses_only(project):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs signals")
 def test_a_test_does_not_wait_for_a_thread_that_a_blocked_call_has_ended(project):
     project.tests("""
+        import queue, threading
         from multiprocessing.pool import ThreadPool
-        def test():
-            ThreadPool(1).apply(Agent(anthropic.Anthropic(base_url="https://api.example.invalid")).run)
+        pool = ThreadPool(1)
+
+        def run():
+            return Agent(anthropic.Anthropic(base_url="https://api.example.invalid", max_retries=0)).run()
+
+        def test_thread():
+            results = queue.Queue()
+            threading.Thread(target=lambda: results.put(run())).start()
+            results.get()
+
+        @pytest.mark.parametrize("again", [0, 1])
+        def test_pool(again):
+            pool.apply(run)
     """)
-    assert project.replay().errors == {"test": ["cassette-missing"]}
+    assert project.replay().errors == {
+        name: ["cassette-missing"] for name in ("test_thread", "test_pool[0]", "test_pool[1]")
+    }
 
 
 def test_a_cassette_is_found_through_a_link_from_another_project(project, monkeypatch):
