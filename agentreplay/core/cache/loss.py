@@ -41,6 +41,8 @@ class Loss(Struct, frozen=True, kw_only=True):
     """Lost behind the first difference."""
     only_tools: bool = False
     """Nothing but tool definitions is sent again behind the first difference."""
+    resent_system: float = 0
+    """Estimated tokens of the system prompt that are sent again behind the first difference."""
 
     @property
     def tokens(self) -> int:
@@ -114,7 +116,8 @@ class _Meter:
             return Loss(source=source, held=held, shared=shared)
 
         in_prefix = min(theirs.at(markable), ours.sizes.at(markable))
-        tools, text = _resent(step, old, held, shared) if shared is not held else (0, 0)
+        tools, system, messages = _resent(step, old, held, shared) if shared is not held else (0, 0, 0)
+        text = system + messages
         scale = (theirs.at(held) - theirs.at(markable)) / (old.estimate(held) - old.estimate(markable) or 1)
         possible = min(in_prefix + round((tools + text) * scale), ours.sizes.at(new.end))
         policy = self.uses[source].policy  # of the cache that holds it, which a change of model has left
@@ -124,12 +127,18 @@ class _Meter:
             lost = 0
         in_prefix = 0 if was_read else min(max(in_prefix - ours.read, 0), lost)
         return Loss(
-            source=source, held=held, shared=shared, in_prefix=in_prefix, behind=lost - in_prefix, only_tools=not text
+            source=source,
+            held=held,
+            shared=shared,
+            in_prefix=in_prefix,
+            behind=lost - in_prefix,
+            only_tools=not text,
+            resent_system=system,
         )
 
 
-def _resent(step: Step, old: Prompt, held: Prefix, shared: Prefix) -> tuple[float, float]:
-    """Estimated tokens of `old`, between `shared` and `held`, that the request has elsewhere: tools, and all else."""
+def _resent(step: Step, old: Prompt, held: Prefix, shared: Prefix) -> tuple[float, float, float]:
+    """Estimated tokens of `old`, between `shared` and `held`, that it has elsewhere: tools, system and messages."""
     new, density = step.prompt, old.model.density
     tools = system = hidden = 0.0
     if not in_history(shared):
@@ -139,7 +148,7 @@ def _resent(step: Step, old: Prompt, held: Prefix, shared: Prefix) -> tuple[floa
         tools += old.overhead if (tools or system) and not old.estimate(shared) else 0
         hidden = sum(prefix.block.fixed_tokens for prefix in theirs if prefix.block.kind is Kind.PARAMS)
     if not in_history(held):
-        return tools, system
+        return tools, system, 0
 
     common = held.shared_with(new.history)
     messages = 0 if in_history(shared) else common.tokens(density)
@@ -151,7 +160,7 @@ def _resent(step: Step, old: Prompt, held: Prefix, shared: Prefix) -> tuple[floa
         messages += overlap(earlier, later, density, LINE if step.evidence is Evidence.PASTE else PASSAGE).tokens
     else:
         messages += _common_opening(earlier, later, density)
-    return tools, system + messages + (hidden if messages and step.parent else 0)
+    return tools, system, messages + (hidden if messages and step.parent else 0)
 
 
 def _common_opening(earlier: list[Block], later: list[Block], density: float) -> float:

@@ -9,7 +9,7 @@ from agentreplay.core.cache.loss import Loss
 from agentreplay.core.conversations.step import Step, replaces_system, system_text
 from agentreplay.core.model.policy import SIGNIFICANT
 from agentreplay.core.model.prompt import Kind, Prefix, Prompt, Tier
-from agentreplay.core.overlap import LINE, PASSAGE, overlap
+from agentreplay.core.overlap import PASSAGE, overlap
 from agentreplay.core.rules.releases import releases
 from agentreplay.core.rules.rule import Case
 from agentreplay.core.trace import Trace
@@ -42,14 +42,16 @@ def _is_other_agent(step: Step, loss: Loss) -> bool:
         return system_text(theirs) != system_text(ours)
     shared = (prefix.block for prefix in ours.backwards(loss.shared))
     shares_text = any(block.tier >= Tier.SYSTEM and block.kind is not Kind.PARAMS for block in shared)
-    return not shares_text and (replaces_system(theirs, ours) or _no_line_in_common(theirs, ours))
+    if shares_text:
+        return False
+    # Two long prompts on one subject use the same words, so only their lines tell them apart.
+    smaller = min(_system_tokens(theirs), _system_tokens(ours))
+    return 10 * loss.resent_system < smaller if smaller >= SIGNIFICANT / 4 else replaces_system(theirs, ours)
 
 
-def _no_line_in_common(one: Prompt, other: Prompt) -> bool:
-    """Two long prompts on one subject use the same words, so only their lines tell them apart."""
-    sides = [[p.block for p in prompt.head.since() if p.block.tier is Tier.SYSTEM] for prompt in (one, other)]
-    smaller = min(sum(block.text_tokens for block in side) for side in sides)
-    return smaller >= SIGNIFICANT / 4 and 10 * overlap(sides[0], sides[1], 1, LINE).tokens < smaller
+def _system_tokens(prompt: Prompt) -> float:
+    blocks = (prefix.block for prefix in prompt.head.since())
+    return sum(block.text_tokens for block in blocks if block.tier is Tier.SYSTEM) * prompt.model.density
 
 
 def _varying(trace: Trace, sources: dict[Step, Step], heads: Counter[Prefix]) -> set[Step]:

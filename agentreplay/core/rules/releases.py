@@ -19,6 +19,8 @@ Version = Hashable
 
 def releases(trace: Trace) -> set[Step]:
     """The requests that lose text, or that break, because one version of the prompt gives way to another for good."""
+    if sum(step.parent is None for step in trace.steps) <= 2:
+        return set()
     changes = {step: change for step in trace.steps if (change := _change(trace, step))}
     versions = {version for change in changes.values() for version in change}
     opening: defaultdict[Version, list[int]] = defaultdict(list)
@@ -56,5 +58,7 @@ def _change(trace: Trace, step: Step) -> tuple[Version, Version] | None:
 
 
 def _version(prompt: Prompt, shared: Prefix) -> Version:
-    following = (prefix for prefix in prompt.backwards(prompt.end) if prompt.index(prefix) == prompt.index(shared) + 1)
+    place = prompt.index(shared) + 1
+    end = prompt.head if place <= prompt.index(prompt.head) else prompt.end
+    following = (prefix for prefix in prompt.backwards(end) if prompt.index(prefix) == place)
     return prompt.key(next(following, prompt.end))
