@@ -185,7 +185,7 @@ def idle(folder: Path) -> None:
     (folder / "test_it.py").write_text("import pytest\n@pytest.mark.parametrize('n', range(2000))\ndef test(n): pass")
     without, flagged = (
         min(sum(pytest(folder, "-k", "test", *arguments)) for _ in range(3)) / 2
-        for arguments in (OURS[2:], [*OURS, "--agent-replay"])
+        for arguments in (OURS[2:], [*OURS, "--agent-replay-shard"])
     )
     print(f"a test that calls no model: {without:.2f} ms; the flag adds {flagged - without:.2f} ms")
 

@@ -17,6 +17,9 @@ from agentreplay.core.model.finding import Finding
 from agentreplay.core.model.verdict import Run
 from agentreplay.http.exchange import Exchange
 from agentreplay.redaction import Redactor
+from agentreplay.redaction.known import SHORTEST
+
+_UNLIKE_WORDS = re.compile(r"[=:]|[^\s_.-]{16}|(?=[^\s_.-]{8})[^\s_.-]*(?:\d[A-Za-z]|[A-Za-z]\d)")
 
 
 class Secrets:
@@ -28,6 +31,7 @@ class Secrets:
         self._environments: list[Mapping[Any, Any]] = []
         self._environment: Mapping[Any, Any] = {}
         self._behind = True
+        self._searched = False
         self.notice()
 
     def notice(self, headers: Iterable[tuple[str, str]] = (), variables: Mapping[str, str] | None = None) -> None:
@@ -44,7 +48,7 @@ class Secrets:
     def redactor(self) -> Redactor:
         """It knows all that has been noticed."""
         if self._behind:
-            self._behind = False
+            self._behind, self._searched = False, True
             headers, environments, self._headers, self._environments = self._headers, self._environments, [], []
             self._redactor.learn_headers(dict.fromkeys(headers))
             for environment in [*environments, os.environ]:
@@ -57,8 +61,13 @@ class Secrets:
         return self.redactor.text(text)
 
     def in_name(self, name: str) -> str:
-        """The name of a test, file or model can hold a secret only in a test's parameters, or by a user's pattern."""
-        return self.hide(name) if self._patterns or "[" in name else name
+        """The name of a test, file or model can hold a secret only in a test's parameters, or by a user's pattern.
+
+        Most parameters are plain words and numbers, which are not worth a search of all the traffic.
+        """
+        parameters = name.partition("[")[2]
+        suspect = _UNLIKE_WORDS.search(parameters) or (len(parameters) > SHORTEST and self._was_noticed(parameters))
+        return self.hide(name) if self._patterns or suspect else name
 
     def in_finding(self, finding: Finding) -> Finding:
         return structs.replace(
@@ -77,3 +86,9 @@ class Secrets:
             for request in run.requests
         ]
         return structs.replace(run, name=self.in_name(run.name), requests=requests, findings=findings)
+
+    def _was_noticed(self, text: str) -> bool:
+        """Whether it may hold the value of a header or a variable."""
+        variables = (os.fsdecode(value) for environment in self._environments for value in environment.values())
+        values = {*variables, *(value.rpartition(" ")[2] for _, value in self._headers)}
+        return self._searched or any(len(value) >= SHORTEST and value in text for value in values)

@@ -24,11 +24,17 @@ from agentreplay.redaction.spans import Span, merged, overlapped, regex, replace
 _ACCOUNT_HEADER = r"(?i)organi[sz]ation|workspace|project"
 
 
+@cache
+def _finder(patterns: tuple[re.Pattern[str], ...]) -> Callable[[str, str], list[Span]]:
+    """Shared between runs, since a suite's tests mostly send the same prompt in the same environment."""
+    return lru_cache(maxsize=4096)(partial(looks.find, patterns=patterns))
+
+
 class Redactor:
     """One for each run. Placeholders are numbered in the order that their secrets first appear in its input."""
 
     def __init__(self, patterns: Iterable[re.Pattern[str]] = ()) -> None:
-        self._by_look = lru_cache(maxsize=4096)(partial(looks.find, patterns=tuple(patterns)))
+        self._by_look = _finder(tuple(patterns))
         self._learn_piece = cache(self._piece)
         self._known = Known()
         self._placeholders: dict[str, str] = {}
