@@ -45,6 +45,7 @@ class Paths:
         self._config = config
         self.stores = cache(self._find_stores)
         self._module_stores = cache(self._find_module_stores)
+        self._module_folders = cache(self._find_module_folders)
         self._configured_store = cache(self._read_cassette_dir)
 
     @cached_property
@@ -92,7 +93,7 @@ class Paths:
     def show(self, path: Path) -> str:
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
-    def _module_folders(self, module: Path) -> list[Path]:
+    def _find_module_folders(self, module: Path) -> list[Path]:
         folders = [store.module_folder(module) for store in self._module_stores(module)]
         if not module.is_relative_to(self.root):  # format 1 also allows the rootdir's store, by the module's bare name
             folders.append(self.stores(self.root)[0].folder / module.stem)

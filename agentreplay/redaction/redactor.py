@@ -6,7 +6,7 @@ import html
 import re
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from itertools import count, repeat
 from typing import Any
 
@@ -24,17 +24,27 @@ from agentreplay.redaction.spans import Span, merged, overlapped, regex, replace
 _ACCOUNT_HEADER = r"(?i)organi[sz]ation|workspace|project"
 
 
-@cache
-def _finder(patterns: tuple[re.Pattern[str], ...]) -> Callable[[str, str], list[Span]]:
-    """Shared between runs, since a suite's tests mostly send the same prompt in the same environment."""
-    return lru_cache(maxsize=4096)(partial(looks.find, patterns=patterns))
+# Both caches are shared between runs, since a suite's tests mostly send the same prompt in the same environment.
+_by_look = lru_cache(maxsize=4096)(looks.find)
+
+
+@lru_cache(maxsize=1024)
+def _scan(text: str, name: str, patterns: tuple[re.Pattern[str], ...]) -> tuple[list[Span], str]:
+    """The secrets that show by their look, and all that the text decodes to."""
+    decoded = []
+
+    def find(part: str, owner: str) -> list[Span]:
+        decoded.append(part)
+        return _by_look(part, owner, patterns)
+
+    return decoding.search(text, name, find), "\0".join(decoded)
 
 
 class Redactor:
     """One for each run. Placeholders are numbered in the order that their secrets first appear in its input."""
 
     def __init__(self, patterns: Iterable[re.Pattern[str]] = ()) -> None:
-        self._by_look = _finder(tuple(patterns))
+        self._patterns = tuple(patterns)
         self._learn_piece = cache(self._piece)
         self._known = Known()
         self._placeholders: dict[str, str] = {}
@@ -80,7 +90,7 @@ class Redactor:
 
     def _learn_pair(self, name: str, value: str) -> None:
         self._seen_pairs.add((name, value))
-        self._remember(merged(decoding.search(value, name, self._by_look)))
+        self._remember(merged(_scan(value, name, self._patterns)[0]))
 
     def _remember(self, spans: list[Span]) -> None:
         for span in spans:
@@ -99,7 +109,9 @@ class Redactor:
         return spans if len(self._known) == known else self._search(text, name)
 
     def _search(self, text: str, name: str) -> list[Span]:
-        spans = decoding.search(text, name, self._find)
+        spans, decoded = _scan(text, name, self._patterns)
+        if any(self._known.find(decoded)):
+            spans = decoding.search(text, name, self._find)
         if "secret-" not in text:
             return merged(spans)
         marks = merged(decoding.search(text, "", _placeholders))
@@ -107,7 +119,7 @@ class Redactor:
         return merged(span for span in spans if not overlapped(span, marks))
 
     def _find(self, text: str, name: str) -> list[Span]:
-        return [*self._known.find(text), *self._by_look(text, name)]
+        return [*self._known.find(text), *_by_look(text, name, self._patterns)]
 
     def _text(self, text: str, name: str = "") -> str:
         while spans := self._spans(text, name):  # removing a secret can show where its neighbour ends
