@@ -237,3 +237,17 @@ def test_a_paste_is_looked_for_among_the_recent_conversations(others, found):
 def test_a_summary_of_the_older_part_is_a_paste_too(rounds, found):
     asked = body([user(str(history(rounds)))], system="You summarise.", tools=None)
     assert rules(judge([*turns(21), asked])) == ["cold-fork"] * found
+
+
+@pytest.mark.parametrize(("common", "role"), [(9, "fork"), (10, "turn")])
+def test_a_last_request_whose_instructions_have_few_words_of_its_parents_is_a_side_request(common, role):
+    ours, theirs = ([f"both{n}" for n in range(common)] + [f"{side}{n}" for n in range(20 - common)] for side in "xy")
+    requests = [*turns(2, system=" ".join(ours)), body(history(2), system=" ".join(reversed(theirs)))]
+    assert judge(requests).requests[-1].role == role
+
+
+@pytest.mark.parametrize(("rounds", "found"), [(8, True), (7, False)])
+def test_the_older_part_of_a_paste_must_be_a_dialogue_of_some_length(rounds, found):
+    messages = [*history(0), *tool_round(0, 200), *history(rounds - 1, first=1)[1:]]
+    asked = body([user(str(messages[:3]))], system="You summarise.", tools=None)
+    assert rules(judge([body(messages), asked])) == ["cold-fork"] * found

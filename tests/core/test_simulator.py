@@ -92,7 +92,7 @@ def test_a_total_is_believed_unless_no_tokenizer_could_give_it(times, believed):
     assert (judge([sent(request, usage={"input_tokens": total})]).tokens.total == total) == believed
 
 
-@pytest.mark.parametrize(("more", "believed"), [("a b c", True), ("a b c d e f g h i j k l m", False)])
+@pytest.mark.parametrize(("more", "believed"), [("a b c d e f", True), ("a b c d e f g h i j k l m", False)])
 def test_one_total_for_prompts_of_different_sizes_is_a_mocks(more, believed):
     run = judge([sent(body([user(words)]), usage={"input_tokens": 2500}) for words in ("a", more)])
     assert [request.estimated for request in run.requests] == [not believed] * 2

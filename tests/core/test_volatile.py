@@ -49,3 +49,7 @@ def test_drift_sets_times_ids_and_folders_aside():
 
 def test_invisible_characters_are_spelled_out():
     assert visible("a\u200b\x1b[0m\r\nb \n\ud83d é ") == "a<U+200B><U+001B>[0m<U+000D>\nb<U+0020>\n<U+D83D> é<U+0020>"
+
+
+def test_a_change_is_seen_with_the_whole_of_a_long_id_around_it():
+    assert volatility(f"id {'a1' * 90}0 end", f"id {'a1' * 90}1 end") == "value"
