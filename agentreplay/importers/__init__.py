@@ -43,7 +43,7 @@ class Recording:
             return
         data = source.whole(b"".join(start), stream, self.name)
         try:
-            yield from self._from_document(documents.parse(data, self.name), data)
+            yield from self._from_document(documents.parse(data, self.name))
         except NotARecording:
             damage.diagnose(data, self.name)  # a Git LFS pointer is well-formed YAML
             raise
@@ -58,7 +58,7 @@ class Recording:
             return names.is_log(self.name) and not _OPENS_JSON.match(first)
         return bool(second) or "request" in keys or _DOCUMENT_KEYS.isdisjoint(keys)
 
-    def _from_document(self, document: Any, data: bytes) -> Iterator[Exchange]:
+    def _from_document(self, document: Any) -> Iterator[Exchange]:
         faults, pieces = self.faults, self._pieces
         match document:
             case {"agentreplay": _}:
@@ -67,8 +67,6 @@ class Recording:
             case {"interactions": list(interactions)}:
                 self.times_are_starts = vcr.has_own_times(interactions)
                 yield from vcr.read(interactions, faults, pieces)
-                if "version" not in document and data.lstrip().startswith(b"interactions:"):
-                    faults.add(f"{self.name}: cut: a vcrpy cassette ends with `version: 1`, and this one does not")
             case {"requests": list(requests), "responses": list(responses)}:
                 self.times_are_starts = False
                 yield from vcr.read(vcr.paired(requests, responses), faults, pieces)

@@ -17,7 +17,6 @@ REFUSED = {
     "bad-line": (log() + '{"a" 1}\n', "line 2: invalid JSON at column 6"),
     "bad-url": (log(url="https://[host"), "line 1: Invalid IPv6 URL"),
     "zip": (b"PK\x03\x04...", "unzip it first"),
-    "cut-between-interactions": (vcrpy().partition("version: 1")[0], "cut: a vcrpy cassette ends with"),
     "cut-json": (FORMATS["har"][:200], r"line \d+, column .*truncated"),
     "cut-yaml": (vcrpy().partition('"messages')[0], r"line \d+: .*truncated"),
     "cut-between-fields": (vcrpy().partition("  response:")[0], "interaction 1: .*`response`"),

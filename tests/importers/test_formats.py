@@ -129,3 +129,7 @@ def test_our_own_cassette_is_read_too(save):
     [logged] = read(log())
     [exchange] = read(SAVED[save](dumps(Cassette("test", datetime.now(UTC), [logged]), Redactor(()))))
     assert (exchange.request.body.parsed(), exchange.response.json) == (BODY, REPLY)
+
+
+def test_a_vcrpy_cassette_needs_no_version_line():
+    assert len(read(vcrpy().partition("version: 1")[0])) == 1
