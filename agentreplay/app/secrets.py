@@ -19,7 +19,10 @@ from agentreplay.http.exchange import Exchange
 from agentreplay.redaction import Redactor
 from agentreplay.redaction.known import SHORTEST
 
-_UNLIKE_WORDS = re.compile(r"[=:]|[^\s_.-]{16}|(?=[^\s_.-]{8})[^\s_.-]*(?:\d[A-Za-z]|[A-Za-z]\d)")
+_UNLIKE_WORDS = re.compile(
+    r"[=:]|[^\s_.-]{16}|(?=[^\s_.-]{8})[^\s_.-]*(?:\d[A-Za-z]|[A-Za-z]\d)"
+    r"|^(?=.{9}).*(?!True|False|None)[A-Z]"  # a capital, in enough text to hold a secret
+)
 
 
 class Secrets:

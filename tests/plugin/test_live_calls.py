@@ -205,7 +205,7 @@ def test_every_providers_key_is_replaced_and_no_other_secret(project, monkeypatc
     keys += ["AZURE_API_KEY", "DEEPSEEK_API_KEY", "STAGING_OPENAI_API_KEY", "AWS_BEARER_TOKEN_BEDROCK", "HF_TOKEN"]
     others = ["CRM_API_KEY", "OPENAI_PROMPT_CACHE_KEY", "TACO_API_KEY"]
     keys += ["OPENAI_API_KEY_PROD", "anthropic_api_key", "GOOGLE_CLOUD_API_KEY"]
-    ambient = dict.fromkeys([*keys, *others], "ambient-0123456789")
+    ambient = dict.fromkeys([*keys, *others], "ambient-0123456789") | {"MISTRAL_API_KEY": "-with~signs#0123"}
     ambient |= {"OPENAI_MAX_TOKEN": "4096", "LLAMA_EOS_TOKEN": "</s>", "OPENAI_API_KEY_FILE": "/run/secrets/openai-key"}
     for name, value in ambient.items():
         monkeypatch.setenv(name, value)

@@ -18,3 +18,9 @@ def test_a_secret_from_the_traffic_or_the_environment_is_found_in_an_id(secret, 
     monkeypatch.setenv("DB_PASSWORD", "Xk-29_fj-q8.Zm")
     traffic = [Exchange(request=Request("POST", "", {}, b'password = "Tr0ub4dor3xyz"'))]
     assert Secrets((), lambda: traffic).in_name(f"test[{secret}]").startswith("test[<secret-")
+
+
+@pytest.mark.parametrize("secret", ["XkqWvTzbRmPl", "Xk-29_fj-q8.Zm"])
+def test_a_secret_with_capitals_that_only_the_traffic_reveals_is_found_in_an_id(secret):
+    traffic = [Exchange(request=Request("POST", "", {}, f'password = "{secret}"'.encode()))]
+    assert Secrets((), lambda: traffic).in_name(f"test[{secret}]") == "test[<secret-1>]"

@@ -32,7 +32,7 @@ _KEY_NAME = re.compile(
     re.IGNORECASE,
 )
 # Such a name may also hold a setting, as `OPENAI_MAX_TOKEN` and `OPENAI_API_KEY_FILE` do.
-_KEY_VALUE = re.compile(r"(?!\d+$)\w[\w.+/=:|-]*")
+_KEY_VALUE = re.compile(r"(?!\d+$|[/.~<])\S+")
 _LONG = 12  # characters that a value needs where the name goes on after `KEY` or `TOKEN`
 # These serve more than models, so only a replayed test goes without them.
 _SHARED_KEYS = ("AWS_SESSION_TOKEN", "DATABRICKS_TOKEN", "HF_TOKEN", "HUGGINGFACE_API_KEY", "HUGGINGFACEHUB_API_TOKEN")
