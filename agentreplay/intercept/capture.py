@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from agentreplay.http.exchange import Exchange, Response
 from agentreplay.intercept.clock.real import milliseconds
-from agentreplay.intercept.raw import decompressed
+from agentreplay.intercept.raw import Decode, gunzipped, is_compressed
 
 
 class Capture:
@@ -17,22 +17,22 @@ class Capture:
         self.exchange = exchange
         self.headers: list[tuple[str, str]] = []
         self._status = 0
-        self._decoded = False
+        self._decode: Decode | None = None
         self._chunks: list[bytes] = []
         self.started = milliseconds()
         self._ended: str | None = None
 
-    def begin(self, status: int, headers: Iterable[tuple[str, str]], *, decoded: bool = False) -> None:
-        """`decoded` says that the client has decompressed what will be fed."""
-        self._status, self.headers, self._decoded = status, list(headers), decoded
+    def begin(self, status: int, headers: Iterable[tuple[str, str]], decode: Decode | None = gunzipped) -> None:
+        """`decode` is None if the client has decompressed what will be fed."""
+        self._status, self.headers, self._decode = status, list(headers), decode
         self.exchange.latency = (milliseconds() - self.started) / 1000
 
     def feed(self, chunk: bytes) -> None:
         self._chunks.append(chunk)
 
-    def whole(self, status: int, headers: Iterable[tuple[str, str]], data: bytes, *, decoded: bool = True) -> None:
+    def whole(self, status: int, headers: Iterable[tuple[str, str]], data: bytes, decode: Decode | None = None) -> None:
         """For a response that has been read already."""
-        self.begin(status, headers, decoded=decoded)
+        self.begin(status, headers, decode)
         self.feed(data)
         self.end()
 
@@ -63,6 +63,8 @@ class Capture:
         """The exchange, with as much of its response as has been read."""
         self.exchange.ended = self._ended if self._ended is not None else "closed" if self._status else "cancelled"
         if self._status:
-            data = decompressed(b"".join(self._chunks), () if self._decoded else self.headers)
+            data = b"".join(self._chunks)
+            if self._decode and is_compressed(self.headers):
+                data = self._decode(data, self.headers)
             self.exchange.response = Response.decode(self._status, self.headers, data)
         return self.exchange

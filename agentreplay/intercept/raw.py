@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import zlib
+from collections.abc import Callable, Sequence
 from urllib.parse import urlsplit
 
 from msgspec import Struct
+
+Headers = Sequence[tuple[str, str]]
+Decode = Callable[[bytes, Headers], bytes]
+"""Undoes the compression that the headers name."""
+
+_GZIP_OR_DEFLATE = zlib.MAX_WBITS | 32
 
 
 class RawRequest(Struct, frozen=True):
@@ -22,12 +29,15 @@ def address(url: str) -> tuple[str, int]:
     return parts.hostname or "", parts.port or (443 if parts.scheme in ("https", "wss") else 80)
 
 
-def decompressed(data: bytes, headers: Iterable[tuple[str, str]]) -> bytes:
-    if not (encodings := [(name, value) for name, value in headers if name.lower() == "content-encoding"]):
+def gunzipped(data: bytes, headers: Headers) -> bytes:
+    """As much of a body as has come. A client that asks for another compression brings its own `Decode`."""
+    if not is_compressed(headers):
         return data
-    import httpx2
-
     try:
-        return httpx2.Response(200, headers=encodings, content=data).content
-    except httpx2.DecodingError:
+        return zlib.decompressobj(_GZIP_OR_DEFLATE).decompress(data)
+    except zlib.error:
         return b""
+
+
+def is_compressed(headers: Headers) -> bool:
+    return any(name.lower() == "content-encoding" and value not in ("", "identity") for name, value in headers)

@@ -8,8 +8,9 @@ from pathlib import Path
 from agentreplay.app.settings import Settings
 from agentreplay.core.decide import decide_for_suite
 from agentreplay.core.model.finding import Finding
+from agentreplay.core.rules.unchecked import HOOK_MOVED
 from agentreplay.intercept.clients import CLIENTS
-from agentreplay.intercept.patches import Patches
+from agentreplay.intercept.patches import Patches, moved
 from agentreplay.intercept.router import Blocked, Listener, Router
 from agentreplay.intercept.sockets import Sockets
 from agentreplay.intercept.threads import Owner, Threads
@@ -75,10 +76,11 @@ class Dispatcher:
                 self._enter(*self._test)
 
     def findings(self) -> list[Finding]:
-        """About model calls that belong to no test."""
+        """About model calls that belong to no test, and those that may have gone unseen."""
         self.children.read_notes()
         incidents = self._outside.incidents
-        return decide_for_suite([*incidents.fatal, *incidents.unchecked], self._settings.rules)
+        hooks = (HOOK_MOVED.finding(f"`{name}` is not in the installed release") for name in moved)
+        return decide_for_suite([*hooks, *incidents.fatal, *incidents.unchecked], self._settings.rules)
 
     def close(self) -> None:
         """The program that started the run may go on to call a model. Nothing that the run left behind may."""

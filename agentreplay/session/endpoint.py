@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from http.client import HTTPException
 from typing import Any
+from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
 from wsgiref.util import is_hop_by_hop
 
-import httpx2
 from waitress import create_server, wasyncore
 
 from agentreplay.app.settings import Settings
@@ -24,6 +25,7 @@ from agentreplay.session.session import Session
 _ORIGIN = "http://base-url.invalid"
 _OF_THIS_HOP = frozenset({"host", "accept-encoding", "content-length", "expect"})
 _THREADS = 32  # calls that can be in flight at once
+_CHUNK = 2**16  # bytes
 _TIMEOUT = 600  # seconds, as in the SDKs
 
 Begin = Callable[[int, Iterable[tuple[str, str]]], None]
@@ -32,10 +34,9 @@ Begin = Callable[[int, Iterable[tuple[str, str]]], None]
 @contextmanager
 def serving(session: Session, router: Router) -> Iterator[str]:
     """Yields the base URL."""
-    relay = _Relay(session, router)
     channels: dict[int, Any] = {}
     server = create_server(
-        relay,
+        _Relay(session, router),
         channels,
         host="127.0.0.1",
         port=0,
@@ -61,12 +62,19 @@ def serving(session: Session, router: Router) -> Iterator[str]:
         thread.join()
         wasyncore.close_all(channels)
         server.task_dispatcher.set_thread_count(0)  # without waiting for a slow upstream
-        relay.close()
 
 
 def _upstream(settings: Settings) -> str:
     ambient = None if "upstream" in settings.model_fields_set else os.environ.get("ANTHROPIC_BASE_URL")
     return (ambient or settings.upstream).rstrip("/")
+
+
+def _plain_client() -> OpenerDirector:
+    """It honours the proxy variables, and passes on redirects and errors as they come."""
+    client = OpenerDirector()
+    for handler in (ProxyHandler(), HTTPHandler(), HTTPSHandler()):
+        client.add_handler(handler)
+    return client
 
 
 class _Relay:
@@ -75,7 +83,7 @@ class _Relay:
     def __init__(self, session: Session, router: Router) -> None:
         self._session, self._router = session, router
         self._upstream = _upstream(session.settings)  # now, before the test points the variable at us
-        self._client = httpx2.Client(timeout=_TIMEOUT) if session.goes_live else None
+        self._client = _plain_client() if session.goes_live else None
 
     def __call__(self, environ: dict[str, Any], start_response: Callable[..., object]) -> Iterator[bytes]:
         def begin(status: int, headers: Iterable[tuple[str, str]]) -> None:
@@ -95,28 +103,25 @@ class _Relay:
             return self._forwarded(begin, self._client, raw, decision)
         return _error(begin, 404, "calls are forwarded only while recording")
 
-    def close(self) -> None:
-        if self._client:
-            self._client.close()
-
-    def _forwarded(self, begin: Begin, client: httpx2.Client, raw: RawRequest, capture: Capture) -> Iterator[bytes]:
+    def _forwarded(self, begin: Begin, client: OpenerDirector, raw: RawRequest, capture: Capture) -> Iterator[bytes]:
         url = self._upstream + raw.url.removeprefix(_ORIGIN)
-        headers = httpx2.Headers(raw.headers, encoding="latin-1")
-        request = client.build_request(raw.method, url, headers=headers, content=raw.body)
+        request = Request(url, raw.body or None, dict(raw.headers), method=raw.method)
         try:
             with self._router.going_ahead(capture):
-                response = client.send(request, stream=True)
-        except httpx2.RequestError:
+                response = client.open(request, timeout=_TIMEOUT)
+        except (OSError, HTTPException):
             yield from _replayed(begin, capture.so_far())
             return
-        capture.begin(response.status_code, response.headers.multi_items(), decoded=True)
-        begin(response.status_code, [pair for pair in capture.headers if pair[0] != "content-encoding"])
+        capture.begin(response.status, response.headers.items())
+        begin(response.status, [(name.lower(), value) for name, value in capture.headers])
         try:
-            with closing(response), capture.reading():
-                for chunk in response.iter_bytes():
+            with response, capture.reading():
+                while chunk := response.read1(_CHUNK):
                     capture.feed(chunk)
                     yield chunk
-        except httpx2.RequestError as error:
+                if response.length:  # http.client takes a body that is shorter than announced for a whole one
+                    raise ConnectionResetError
+        except (OSError, HTTPException) as error:
             raise ConnectionResetError from error  # on which waitress hangs up, as the upstream did
 
 

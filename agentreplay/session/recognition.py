@@ -9,7 +9,7 @@ from agentreplay import providers
 from agentreplay.core.errors import InputError
 from agentreplay.http.body import Pieces
 from agentreplay.http.exchange import REQUEST_HEADERS, Request, allowed
-from agentreplay.intercept.raw import RawRequest, decompressed
+from agentreplay.intercept.raw import RawRequest, gunzipped
 
 
 def on_model_path(raw: RawRequest) -> bool:
@@ -22,7 +22,7 @@ def is_model_call(raw: RawRequest) -> bool:
 
 
 def parse(raw: RawRequest, pieces: Pieces) -> Request:
-    body, data = None, decompressed(raw.body, raw.headers if on_model_path(raw) else ())
+    body, data = None, gunzipped(raw.body, raw.headers if on_model_path(raw) else ())
     if data[:64].lstrip().startswith(b"{"):
         with suppress(InputError):  # past a limit, it is still a model call, and is reported as not checked
             body = pieces.cut(data)

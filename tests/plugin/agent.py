@@ -1,6 +1,11 @@
 """The agent under test in the plugin's stories. Each story's project gets a copy."""
 
+import sys
+
 import anthropic
+
+# The HTTP client that this release of the SDK is on.
+httpx = sys.modules["httpx" if anthropic.__version__.startswith("0.") else "httpx2"]
 
 RULES = "You are a careful coding agent.\n" + "".join(
     f"Rule {n}: read a file before you change it.\n" for n in range(120)

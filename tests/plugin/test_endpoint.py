@@ -95,7 +95,7 @@ def test_forks_faults_and_clients_in_the_same_process(project):
     project.write("child.py", CHILD)
     project.write("title.py", TITLE_CHILD)
     project.tests(f"""{SPAWN}
-    import httpx2, json
+    import json
     urls = []
 
     def test_faults(agent_replay):
@@ -108,11 +108,11 @@ def test_forks_faults_and_clients_in_the_same_process(project):
         urls.append(agent_replay.base_url)
         Agent().run()
         assert len(agent_replay.report().requests) == 3
-        assert httpx2.get(agent_replay.base_url + "/v1/models?a=%2F").json() == {{"path": "/v1/models?a=%2F"}}
+        assert httpx.get(agent_replay.base_url + "/v1/models?a=%2F").json() == {{"path": "/v1/models?a=%2F"}}
 
     def test_ended():
-        with pytest.raises(httpx2.ConnectError):
-            httpx2.get(urls[0])
+        with pytest.raises(httpx.ConnectError):
+            httpx.get(urls[0])
 
     def test_fork(agent_replay):
         agent = Agent()
@@ -173,13 +173,13 @@ def test_nothing_is_forwarded_or_retried_unless_recording(project):
 def test_a_compressed_request_is_a_model_call_too(project):
     project.server.gzip = True
     project.tests("""
-        import gzip, httpx2, json, os
+        import gzip, json, os
 
         @pytest.mark.parametrize("relayed", [False, True])
         def test(agent_replay, relayed):
             url = agent_replay.base_url if relayed else os.environ["ANTHROPIC_BASE_URL"]
             body = gzip.compress(json.dumps(Agent().request({"role": "user", "content": "Hello"})).encode())
-            assert httpx2.post(f"{url}/v1/messages", content=body, headers={"content-encoding": "gzip"}).json()["id"]
+            assert httpx.post(f"{url}/v1/messages", content=body, headers={"content-encoding": "gzip"}).json()["id"]
     """)
     assert list(project.replay().errors.values()) == [["cassette-missing"]] * 2
     project.record().assert_outcomes(passed=2)

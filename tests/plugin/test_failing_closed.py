@@ -8,13 +8,13 @@ import pytest
 def test_a_call_without_a_cassette_is_blocked_and_named(project, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "ambient")
     project.tests("""
-        import contextlib, gzip, httpx2, os, unittest
+        import contextlib, gzip, os, unittest
 
         def test_plain():
             Agent().run()
 
         def test_compressed():
-            httpx2.post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", content=gzip.compress(b'{"model": "m"}'))
+            httpx.post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", content=gzip.compress(b'{"model": "m"}'))
 
         def test_swallowed():
             with contextlib.suppress(BaseException):

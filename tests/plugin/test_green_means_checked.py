@@ -6,10 +6,9 @@ from agentreplay.app import settings
 from agentreplay.core.errors import InputError
 
 MOCKED = """
-    import httpx2
     def answer(request):
-        return httpx2.Response(200, json={"id": "m", "role": "assistant", "content": [text("Done.")]})
-    mock = httpx2.Client(transport=httpx2.MockTransport(answer))
+        return httpx.Response(200, json={"id": "m", "role": "assistant", "content": [text("Done.")]})
+    mock = httpx.Client(transport=httpx.MockTransport(answer))
     def mocked():
         return Agent(anthropic.Anthropic(http_client=mock))
 """

@@ -115,7 +115,7 @@ def test_a_late_call_is_blamed_on_its_own_test(project, start):
 
 def test_a_worker_that_one_test_started_serves_the_next(project):
     project.tests("""
-        import asyncio, functools, http.server, httpx2, multiprocessing.pool, queue, threading
+        import asyncio, functools, http.server, multiprocessing.pool, queue, threading
         from concurrent.futures import ThreadPoolExecutor
 
         def in_background(function):
@@ -151,7 +151,7 @@ def test_a_worker_that_one_test_started_serves_the_next(project):
                     Agent().run()
                     self.send_response(204)
                     self.end_headers()
-            app, client = http.server.ThreadingHTTPServer(("127.0.0.1", 0), App), httpx2.Client()
+            app, client = http.server.ThreadingHTTPServer(("127.0.0.1", 0), App), httpx.Client()
             in_background(app.serve_forever)
             return lambda: client.get(f"http://127.0.0.1:{app.server_port}")
 

@@ -159,13 +159,13 @@ def test_a_green_suite_starts_no_process_but_an_unprobed_snapshot_stays_due(proj
 
 def test_a_watched_test_is_probed(project):
     project.tests("""
-        import datetime, httpx2
+        import datetime
         def mocked(request):
-            return httpx2.Response(200, json={"id": "m", "role": "assistant", "content": [text("Done.")]})
+            return httpx.Response(200, json={"id": "m", "role": "assistant", "content": [text("Done.")]})
 
         @pytest.mark.parametrize("dated", [False, True])
         def test(dated):
-            agent = Agent(anthropic.Anthropic(http_client=httpx2.Client(transport=httpx2.MockTransport(mocked))))
+            agent = Agent(anthropic.Anthropic(http_client=httpx.Client(transport=httpx.MockTransport(mocked))))
             agent.system = lambda: [text(f"{RULES}{dated and datetime.date.today()}", True)]
             agent.run()
             agent.run("again")

@@ -115,13 +115,13 @@ def test_a_retry_replays_without_its_wait(project, fault):
 
 def test_errors_cut_streams_and_cancellations_replay_as_they_happened(project):
     project.tests("""
-        import asyncio, httpx2
+        import asyncio
         def test_faults():
             agent = Agent(anthropic.Anthropic(max_retries=0))
             agent.messages.append({"role": "user", "content": "go"})
             with pytest.raises(anthropic.BadRequestError):
                 agent.call(agent.request())
-            with pytest.raises((httpx2.TransportError, anthropic.APIConnectionError)):
+            with pytest.raises((httpx.TransportError, anthropic.APIConnectionError)):
                 list(agent.call(agent.request(stream=True)))
             slow = anthropic.AsyncAnthropic().messages.create(**agent.request(max_tokens=7))
             with pytest.raises(TimeoutError):
@@ -176,13 +176,13 @@ def test_calls_from_function_fixtures_belong_to_the_test(project):
 
 def test_other_http_calls_are_replayed_and_loopback_ones_pass_through(project):
     project.tests("""
-        import httpx2, os, socket
+        import os, socket
         def test_fetch(monkeypatch):
             lookup = socket.getaddrinfo
             monkeypatch.setattr(socket, "getaddrinfo", lambda host, *rest, **options: lookup("127.0.0.1", *rest, **options))
             url = os.environ["ANTHROPIC_BASE_URL"]
-            assert httpx2.get(url.replace("127.0.0.1", "docs.invalid") + "/page?key=s3cr3t-value").json()["path"].startswith("/page")
-            assert httpx2.get(f"{url}/health").json() == {"path": "/health"}
+            assert httpx.get(url.replace("127.0.0.1", "docs.invalid") + "/page?key=s3cr3t-value").json()["path"].startswith("/page")
+            assert httpx.get(f"{url}/health").json() == {"path": "/health"}
             Agent().run()
     """)
     project.record().assert_outcomes(passed=1)
@@ -194,7 +194,7 @@ def test_other_http_calls_are_replayed_and_loopback_ones_pass_through(project):
 
 def test_odd_json_survives_recording_workers_and_every_report(project):
     project.tests(r"""
-        import httpx2, json, os
+        import json, os
         ODD = "half an emoji \ud83d"
 
         @pytest.mark.parametrize("broken", [False, True])
@@ -203,7 +203,7 @@ def test_odd_json_survives_recording_workers_and_every_report(project):
             messages = [{"role": "user", "content": ODD}]
             for turn in range(2):
                 body = {"model": MODEL, "tools": tools, "system": f"{ODD} {broken and turn}", "messages": messages}
-                reply = httpx2.post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", content=json.dumps(body)).json()
+                reply = httpx.post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", content=json.dumps(body)).json()
                 assert turn or reply["content"][0]["text"].endswith(ODD)
                 messages += [{"role": "assistant", "content": reply["content"]}, {"role": "user", "content": "on"}]
     """)

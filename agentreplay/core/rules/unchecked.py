@@ -56,6 +56,16 @@ PROBE_FAILED = Rule(
     good="pytest --agent-replay --agent-replay-probe=never",
     fix="make the test run on another date in a fresh process, or pass `--agent-replay-probe=never`",
 )
+HOOK_MOVED = Rule(
+    "hook-moved",
+    "error",
+    summary="A library lacks something that agentreplay hooks.",
+    why="HTTP clients, clocks and credential libraries are hooked at places that they do not promise to keep. Without "
+    "the hook, requests or reads of the clock would go unseen.",
+    bad="pip install --upgrade httpx  # to a release that is newer than agentreplay",
+    good="pip install --upgrade httpx git+URL  # agentreplay too",
+    fix="upgrade agentreplay, or keep that library at an earlier release",
+)
 UNREADABLE_REQUEST = Rule(
     "unreadable-request",
     "error",
@@ -82,6 +92,7 @@ RULES = (
     NOTHING_CHECKED,
     UNUSED_DECLARATION,
     PROBE_FAILED,
+    HOOK_MOVED,
     UNREADABLE_REQUEST,
     UNCHECKED_REQUEST,
 )

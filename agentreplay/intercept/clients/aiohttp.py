@@ -14,15 +14,15 @@ from agentreplay.http.exchange import Exchange
 from agentreplay.intercept import replaying
 from agentreplay.intercept.capture import Capture
 from agentreplay.intercept.clients.arguments import raw_request
-from agentreplay.intercept.patches import Patches
-from agentreplay.intercept.raw import RawRequest
+from agentreplay.intercept.patches import Patches, release
+from agentreplay.intercept.raw import RawRequest, gunzipped
 from agentreplay.intercept.router import Listener, Router
 
 
 def install(router: Router, patches: Patches) -> None:
     def hook(aiohttp: ModuleType) -> None:
         patches.wrap_on_top(aiohttp.ClientSession, "_request", partial(_watching, router))
-        if hasattr(aiohttp, "ClientMiddlewareType"):  # versions before 3.12 are left to the socket guard
+        if release(aiohttp) >= (3, 12):  # earlier ones have no middleware, and are left to the socket guard
             patches.wrap(aiohttp.ClientSession, "_request", partial(_adding_middleware, router))
 
     patches.when_imported("aiohttp", hook)
@@ -81,7 +81,7 @@ def _captured(response: Any, capture: Capture, *, decoded: bool = True) -> None:
         capture.whole(response.status, response.headers.items(), response._body)
         return
     content = response.content
-    capture.begin(response.status, response.headers.items(), decoded=decoded)
+    capture.begin(response.status, response.headers.items(), None if decoded else gunzipped)
     capture.feed(b"".join(getattr(content, "_buffer", ())))
     content.on_eof(capture.end)
     if error := content.exception():
@@ -115,7 +115,7 @@ def _following(reader: Any, capture: Capture) -> type:
 
 
 async def _replayed(exchange: Exchange, raw: RawRequest, listener: Listener) -> Any:
-    from vcr import Request
+    from vcr.request import Request
     from vcr.stubs.aiohttp_stubs import build_response
 
     aiohttp = sys.modules["aiohttp"]

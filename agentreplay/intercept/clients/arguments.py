@@ -29,8 +29,14 @@ def with_prompt(raw: RawRequest, body: Any, listener: Listener) -> tuple[RawRequ
     """Reads a streamed body if it may be a prompt. Also returns the body to send in its place."""
     if body is None or _is_whole(body) or not listener.needs_body(raw):
         return raw, body
-    data = b"".join(map(_bytes, [body.read()] if hasattr(body, "read") else body))
+    data = whole_body(body)
     return structs.replace(raw, body=data), data
+
+
+def whole_body(body: Any) -> bytes:
+    """Uses up a file or an iterator."""
+    chunks = [body] if _is_whole(body) else [body.read()] if hasattr(body, "read") else body or ()
+    return b"".join(map(_bytes, chunks))
 
 
 def _is_whole(body: Any) -> bool:

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import io
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from agentreplay.intercept.capture import Capture
+from agentreplay.intercept.raw import Headers, gunzipped
+
+URLLIB3_READERS = "_raw_read", "_handle_chunk", "_update_chunk_length"
+"""These come before urllib3's decompression, which each read may turn off."""
 
 
 def captured(response: Any, capture: Capture | None) -> Any:
@@ -15,18 +20,25 @@ def captured(response: Any, capture: Capture | None) -> Any:
         return response
     headers = response.headers.items()
     if hasattr(response, "recorded_response"):
-        capture.whole(response.status, headers, response.data, decoded=False)
+        capture.whole(response.status, headers, response.data, _by_urllib3 if "urllib3" in sys.modules else gunzipped)
     elif getattr(response, "_body", None) is not None:
-        capture.whole(response.status, headers, response.data, decoded=response.decode_content)
-    elif hasattr(response, "_raw_read"):  # these come before urllib3's decompression, which each read may turn off
-        capture.begin(response.status, headers)
-        readers: tuple[str, ...] = "_raw_read", "_handle_chunk", "_update_chunk_length"
-        _tee(response, readers, capture, lambda: response.isclosed() or response.chunk_left == 0)
+        capture.whole(response.status, headers, response.data, None if response.decode_content else _by_urllib3)
+    elif hasattr(response, "_raw_read"):
+        capture.begin(response.status, headers, _by_urllib3)
+        _tee(response, URLLIB3_READERS, capture, lambda: response.isclosed() or response.chunk_left == 0)
     else:
         capture.begin(response.status, headers)
         readers = "read", "read1", "readline", "readinto"
         _tee(response, readers, capture, lambda: response.isclosed() or response.length == 0)
     return response
+
+
+def _by_urllib3(data: bytes, headers: Headers) -> bytes:
+    urllib3 = sys.modules["urllib3"]
+    try:
+        return bytes(urllib3.HTTPResponse(io.BytesIO(data), dict(headers), enforce_content_length=False).data)
+    except urllib3.exceptions.DecodeError:
+        return b""
 
 
 def _tee(response: Any, readers: tuple[str, ...], capture: Capture, finished: Callable[[], bool]) -> None:

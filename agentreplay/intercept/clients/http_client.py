@@ -11,7 +11,7 @@ from typing import Any
 from agentreplay.http.exchange import Exchange
 from agentreplay.intercept import replaying
 from agentreplay.intercept.clients import filelike
-from agentreplay.intercept.clients.arguments import full_url, raw_request, with_prompt
+from agentreplay.intercept.clients.arguments import full_url, raw_request, whole_body, with_prompt
 from agentreplay.intercept.patches import Patches
 from agentreplay.intercept.raw import RawRequest
 from agentreplay.intercept.router import Listener, Router
@@ -37,7 +37,7 @@ def _watching(router: Router, getresponse: Callable[..., Any]) -> Callable[..., 
     def watched(stub: Any, *arguments: Any, **options: Any) -> Any:
         def describe() -> RawRequest:
             sent = stub._vcr_request
-            return raw_request(sent.method, sent.uri, sent.body_bytes, sent.headers)
+            return raw_request(sent.method, sent.uri, whole_body(sent.body), sent.headers)
 
         return router.watching(partial(getresponse, stub, *arguments, **options), describe, filelike.captured)
 

@@ -12,9 +12,10 @@ from agentreplay.http.exchange import Exchange
 from agentreplay.intercept import replaying
 from agentreplay.intercept.capture import Capture
 from agentreplay.intercept.patches import Patches
-from agentreplay.intercept.raw import RawRequest
+from agentreplay.intercept.raw import Headers, RawRequest
 from agentreplay.intercept.router import Listener, Router
 
+_LIBRARIES = ("httpx", "httpx2")
 _TRANSPORTS = {
     "httpx": ("HTTPTransport", "AsyncHTTPTransport"),
     "httpx2": ("HTTPTransport", "AsyncHTTPTransport"),
@@ -25,8 +26,9 @@ _TRANSPORTS = {
 
 def install(router: Router, patches: Patches) -> None:
     def hook_clients(httpx: ModuleType) -> None:
-        patches.wrap(httpx.Client, "_send_single_request", partial(_watching, router))
-        patches.wrap(httpx.AsyncClient, "_send_single_request", partial(_watching_async, router))
+        """vcrpy 7 replaces the method below this one, and later recorders and mocks hook in further down."""
+        patches.wrap(httpx.Client, "_send_handling_redirects", partial(_watching, router))
+        patches.wrap(httpx.AsyncClient, "_send_handling_redirects", partial(_watching_async, router))
 
     def hook_transports(module: ModuleType) -> None:
         for transport in filter(None, (getattr(module, name, None) for name in _TRANSPORTS[module.__name__])):
@@ -35,25 +37,24 @@ def install(router: Router, patches: Patches) -> None:
             else:
                 patches.wrap(transport, "handle_async_request", partial(_routing_async, router))
 
-    for name in ("httpx", "httpx2"):
+    for name in _LIBRARIES:
         patches.when_imported(name, hook_clients)
     for name in _TRANSPORTS:
         patches.when_imported(name, hook_transports)
 
 
 def _watching(router: Router, send: Callable[..., Any]) -> Callable[..., Any]:
-    def watched(client: Any, request: Any) -> Any:
-        return router.watching(
-            partial(send, client, request), partial(_described, request), partial(_captured, request)
-        )
+    def watched(client: Any, request: Any, *arguments: Any, **options: Any) -> Any:
+        describe, follow = partial(_described, request), partial(_captured, request)
+        return router.watching(partial(send, client, request, *arguments, **options), describe, follow)
 
     return watched
 
 
 def _watching_async(router: Router, send: Callable[..., Any]) -> Callable[..., Any]:
-    async def watched(client: Any, request: Any) -> Any:
+    async def watched(client: Any, request: Any, *arguments: Any, **options: Any) -> Any:
         describe, follow = partial(_described, request), partial(_captured, request)
-        return await router.watching_async(partial(send, client, request), describe, follow)
+        return await router.watching_async(partial(send, client, request, *arguments, **options), describe, follow)
 
     return watched
 
@@ -91,19 +92,23 @@ def _routing_async(router: Router, handle: Callable[..., Any]) -> Callable[..., 
 
 
 def _mocked_below(transport: Any, method: str) -> bool:
-    """respx replaces the connection pool's method. If it lets a model call through, the socket guard stops it."""
-    code = getattr(getattr(getattr(transport, "_pool", None), method, None), "__code__", None)
-    return code is not None and "httpcore" not in code.co_filename
+    """respx and vcrpy 8.1 replace the pool's method. If they let a model call through, the socket guard stops it."""
+    namespace = getattr(getattr(getattr(transport, "_pool", None), method, None), "__globals__", None)
+    return namespace is not None and not namespace.get("__name__", "").startswith("httpcore")
 
 
 def _described(request: Any) -> RawRequest:
-    return RawRequest(
-        request.method, str(request.url), request.headers.multi_items(), getattr(request, "_content", b"")
-    )
+    try:
+        body = request.content
+    except _library(request).RequestNotRead:  # a streamed upload
+        body = b""
+    return RawRequest(request.method, str(request.url), request.headers.multi_items(), body)
 
 
 def _library(request: Any) -> Any:
-    return sys.modules[type(request).__module__.partition(".")[0]]
+    """The request may be of a subclass of the library's own."""
+    packages = (kind.__module__.partition(".")[0] for kind in type(request).__mro__)
+    return sys.modules[next(name for name in packages if name in _LIBRARIES)]
 
 
 def _captured(request: Any, response: Any, capture: Capture | None) -> Any:
@@ -112,9 +117,17 @@ def _captured(request: Any, response: Any, capture: Capture | None) -> Any:
     if response.is_closed:
         capture.whole(response.status_code, response.headers.multi_items(), response.content)
     else:
-        capture.begin(response.status_code, response.headers.multi_items())
-        response.stream = _stream_type(_library(request), _CapturedStream)(response.stream, capture)
+        httpx = _library(request)
+        capture.begin(response.status_code, response.headers.multi_items(), partial(_decoded, httpx))
+        response.stream = _stream_type(httpx, _CapturedStream)(response.stream, capture)
     return response
+
+
+def _decoded(httpx: Any, data: bytes, headers: Headers) -> bytes:
+    try:
+        return bytes(httpx.Response(200, headers=headers, content=data).content)
+    except httpx.DecodingError:
+        return b""
 
 
 def _replayed(exchange: Exchange, request: Any, listener: Listener) -> Any:

@@ -13,14 +13,15 @@ from agentreplay.http.exchange import Exchange
 from agentreplay.intercept import replaying
 from agentreplay.intercept.clients import filelike
 from agentreplay.intercept.clients.arguments import full_url, raw_request, with_prompt
-from agentreplay.intercept.patches import Patches
+from agentreplay.intercept.patches import Patches, release, require
 from agentreplay.intercept.raw import RawRequest
 from agentreplay.intercept.router import Listener, Router
 
 
 def install(router: Router, patches: Patches) -> None:
     def hook(urllib3: ModuleType) -> None:
-        if hasattr(urllib3.HTTPResponse, "_raw_read"):  # version 1 is left to the socket guard
+        if release(urllib3) >= (2, 0):  # version 1 is left to the socket guard
+            require(urllib3.HTTPResponse, *filelike.URLLIB3_READERS)
             patches.wrap(urllib3.HTTPConnectionPool, "urlopen", partial(_routing, router))
             patches.wrap_on_top(urllib3.HTTPConnectionPool, "urlopen", partial(_watching, router))
 

@@ -6,16 +6,22 @@ import datetime as dt
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from types import FrameType, ModuleType
 from typing import Any
 
 import time_machine
 
 from agentreplay.intercept.clock.real import datetime_class
-from agentreplay.intercept.patches import Patches
+from agentreplay.intercept.patches import Patches, require
 
 Reading = Callable[[FrameType | None], float]
 """Gives a time or an offset in seconds, for the frame that reads the clock."""
+
+
+@cache
+def _can_hook_time_machine() -> bool:
+    return require(time_machine, "Traveller", "traveller_stack") and require(time_machine.Traveller, "time_ns")
 
 
 def _frozen_by_the_test() -> bool:
@@ -26,7 +32,7 @@ def _frozen_by_the_test() -> bool:
 
 @contextmanager
 def _with_time_machine(now: Reading) -> Iterator[None]:
-    if _frozen_by_the_test():
+    if not _can_hook_time_machine() or _frozen_by_the_test():
         yield
         return
     trip = time_machine.travel(0, tick=False)
@@ -42,7 +48,7 @@ def _with_time_machine(now: Reading) -> Iterator[None]:
 
 @contextmanager
 def _with_freezegun(now: Reading) -> Iterator[None]:
-    if _frozen_by_the_test():
+    if not _can_hook_time_machine() or _frozen_by_the_test():
         yield
         return
     from freezegun import api
@@ -69,12 +75,11 @@ def _with_freezegun(now: Reading) -> Iterator[None]:
 def _prepare_pydantic(freezegun: ModuleType) -> None:
     """pydantic knows dates by their class, which freezegun swaps for a subclass."""
     import pydantic.v1
-    from pydantic_core import core_schema
 
     if not hasattr(freezegun.FakeDate, "__get_pydantic_core_schema__"):
         pydantic.TypeAdapter(dt.datetime)  # so that it has met the real class first
-        freezegun.FakeDate.__get_pydantic_core_schema__ = classmethod(lambda *_: core_schema.date_schema())
-        freezegun.FakeDatetime.__get_pydantic_core_schema__ = classmethod(lambda *_: core_schema.datetime_schema())
+        freezegun.FakeDate.__get_pydantic_core_schema__ = classmethod(lambda *_: {"type": "date"})
+        freezegun.FakeDatetime.__get_pydantic_core_schema__ = classmethod(lambda *_: {"type": "datetime"})
 
 
 def _outside_freezegun(frame: FrameType | None) -> FrameType | None:
@@ -98,5 +103,6 @@ def shift_tests_own_clocks(offset: Reading, patches: Patches) -> None:
     def moved_freezegun(current: Callable[[], dt.datetime]) -> Callable[[], dt.datetime]:
         return lambda: current() + dt.timedelta(seconds=offset(_outside_freezegun(sys._getframe(1))))
 
-    patches.wrap(time_machine.Traveller, "time_ns", moved_time_machine)
+    if _can_hook_time_machine():
+        patches.wrap(time_machine.Traveller, "time_ns", moved_time_machine)
     patches.when_imported("freezegun.api", lambda api: patches.wrap(api, "get_current_time", moved_freezegun))

@@ -79,7 +79,8 @@ def _awaitable(answer: Callable[..., Any]) -> Callable[..., Any]:
 
 def _anthropic(patches: Patches, cache: ModuleType) -> None:
     patches.set(cache.TokenCache, "get_token", lambda _: PLACEHOLDER)
-    patches.set(cache.TokenCache, "async_get_token", _awaitable(lambda _: PLACEHOLDER))
+    if hasattr(cache.TokenCache, "async_get_token"):  # earlier SDKs call the other one in a thread
+        patches.set(cache.TokenCache, "async_get_token", _awaitable(lambda _: PLACEHOLDER))
 
 
 def _aws(patches: Patches, sessions: ModuleType) -> None:
