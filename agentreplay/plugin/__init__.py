@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Generator
-from contextlib import ExitStack
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -73,8 +73,8 @@ def agent_replay(request: pytest.FixtureRequest) -> AgentReplay:
     return fixture
 
 
-def _engage(config: pytest.Config, options: Any, part: str = "hooks") -> Any:
-    """Loads and starts the rest of the plugin, once. Returns one of the parts that `start` registers."""
+def _engage(config: pytest.Config, options: Any) -> Any:
+    """Loads and starts the rest of the plugin, once. Returns its hooks."""
     if not config.pluginmanager.has_plugin("agentreplay-hooks"):
         # pytest would rewrite our asserts, which means compiling every module anew wherever bytecode is not written.
         finders: list[Any] = sys.meta_path[:]
@@ -84,7 +84,7 @@ def _engage(config: pytest.Config, options: Any, part: str = "hooks") -> Any:
         finally:
             sys.meta_path[:] = finders
         start(config, options)
-    return config.pluginmanager.get_plugin(f"agentreplay-{part}")
+    return config.pluginmanager.get_plugin("agentreplay-hooks")
 
 
 class _Standby:
@@ -97,9 +97,10 @@ class _Standby:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
-        with ExitStack() as stack:
-            if isinstance(collector, pytest.Module) and self._paths.has_cassettes(collector.path):
-                stack.enter_context(_engage(self._config, self._config.option, "credentials").importing())
+        if isinstance(collector, pytest.Module) and any(self._paths.cassettes_of(collector.path)):
+            _engage(self._config, self._config.option)
+        credentials = self._config.pluginmanager.get_plugin("agentreplay-credentials")
+        with credentials.collecting(collector) if credentials else nullcontext():
             return (yield)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:

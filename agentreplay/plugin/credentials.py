@@ -1,43 +1,107 @@
-"""When placeholder credentials are in force: in the whole run, during an import, or in one test."""
+"""When placeholder credentials are in force: in the whole run, while tests are collected, or in one test."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
 
 import pytest
 
 from agentreplay.intercept.credentials import environment, libraries
 from agentreplay.plugin.invocation import Invocation
+from agentreplay.plugin.key_uses import KeyUses
+from agentreplay.plugin.paths import ours_among
+from agentreplay.storage import cassettes
 
 
 class Credentials:
-    """A run that checks every test and records none has no real model key from start to end."""
+    """A run that checks every test and records none has no real model key from start to end.
+
+    A test with a cassette may use a client that an import or a wider fixture has made. So the keys that the cassettes
+    need are lent to those too, and are taken back before any other test can see them.
+    """
 
     def __init__(self, config: pytest.Config, invocation: Invocation) -> None:
-        self._recording = bool(invocation.record)
-        whole_run, self._collection = ExitStack(), ExitStack()
-        config.add_cleanup(whole_run.close)
-        if invocation.everything and not self._recording:
-            whole_run.enter_context(environment.placeholders(environment.model_keys()))
+        self._paths, self._recording = invocation.paths, bool(invocation.record)
+        self._everything = invocation.everything and not self._recording
+        self._whole_run, self._collection = ExitStack(), ExitStack()
+        self._lent: set[str] = set()
+        self._searched: set[Path] = set()
+        self._fixtures: set[str] = set()
+        """Those of the tests that have a cassette."""
+        config.add_cleanup(self._whole_run.close)
+        config.add_cleanup(self._collection.close)
+        if self._everything:
+            self._whole_run.enter_context(environment.placeholders(environment.model_keys()))
             # Cloud credentials serve more than models, so tests that are not replayed get theirs back.
-            whole_run.enter_context(self._collection).enter_context(libraries.stand_ins())
-
-    def pytest_collection_finish(self) -> None:
-        self._collection.close()
+            self._collection.enter_context(libraries.stand_ins())
+            named = (config.invocation_params.dir / path for path in config.known_args_namespace.file_or_dir)
+            for folder in (self._paths.root, *named):
+                self._lend_to_project(folder)
 
     @contextmanager
-    def importing(self) -> Iterator[None]:
-        """Around the import of a module that has cassettes, which may make its client at once."""
+    def collecting(self, collector: pytest.Collector) -> Iterator[None]:
+        """Around the import of a folder's conftest or of a test module."""
         with ExitStack() as stack:
-            if not self._recording:
-                stack.enter_context(environment.placeholders(environment.model_keys(), replace=False))
-                stack.enter_context(environment.without_clouds())
+            if isinstance(collector, pytest.Directory) and self._everything:
+                self._lend_to_project(collector.path)
+            elif isinstance(collector, pytest.Module) and not self._recording:
+                if own := list(self._paths.cassettes_of(collector.path)):
+                    stack.enter_context(self._lending(own))
+                    stack.enter_context(libraries.stand_ins())
+                elif self._lent:  # a module that looks for a key itself may be one of live tests
+                    source = collector.path.read_text(errors="replace")
+                    stack.enter_context(environment.withholding(name for name in self._lent if name in source))
+            yield
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        self._collection.close()
+        if self._lent:
+            uses = KeyUses(self._lent, self._paths.root)
+            self._whole_run.enter_context(environment.lending(uses.set_by_the_suite()))
+            for item in items:
+                if self._paths.cassette(item, self._paths.cassette_name(item)).exists():
+                    self._fixtures.update(getattr(item, "fixturenames", ()))
+                elif uses.skips_without_key(item):
+                    item.add_marker(pytest.mark.skip(reason="it needs a key, and has no cassette"))
+        yield
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+        if fixturedef.scope == "function" or fixturedef.argname not in self._fixtures:
+            return (yield)
+        with environment.lending(self._lent):
+            return (yield)
+
+    def _lend_to_project(self, folder: Path) -> None:
+        for store in {store.folder for store in self._paths.stores(folder)} - self._searched:
+            self._searched.add(store)
+            self._collection.enter_context(self._lending(ours_among(store.rglob("*.json"))))
+
+    @contextmanager
+    def _lending(self, cassette_files: Iterable[Path]) -> Iterator[None]:
+        unset = {name for path in cassette_files for name in _variables(path) if not os.environ.get(name)}
+        self._lent |= unset
+        with environment.lending(unset):
             yield
 
 
 @contextmanager
-def offline(invocation: Invocation) -> Iterator[None]:
+def offline(invocation: Invocation, cassette: Path | None) -> Iterator[None]:
     """Around a test that must not go live. While others are recorded, real keys stay: they may share its client."""
-    with environment.placeholders(environment.all_keys(), replace=not invocation.record), environment.without_clouds():
+    keys = {name: value for name, value in environment.all_keys().items() if cassette or name in os.environ}
+    with (
+        environment.placeholders(keys, replace=not invocation.record),
+        environment.lending(_variables(cassette) if cassette else ()),
+        libraries.stand_ins(),
+    ):
         yield
+
+
+def _variables(cassette: Path) -> Iterable[str]:
+    listed = cassettes.variables(cassette)
+    return environment.USUAL if listed is None else listed

@@ -83,6 +83,8 @@ class Hooks:
         except BaseException as error:
             if not (test.broke_earlier and isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)):
                 test.mark_incomplete()
+                if isinstance(error, Exception):
+                    test.session.raised(error)
                 if isinstance(error, KeyboardInterrupt | pytest.exit.Exception) or not test.session.stopped:
                     raise
             returned = None  # the break or the blocked call is reported in its place
@@ -158,12 +160,15 @@ class Hooks:
 
     @contextmanager
     def _running_fixtures(self) -> Iterator[None]:
-        """A call that is blocked in a fixture fails the test with the full finding."""
+        """A call that is blocked in a fixture, or that lacks a key there, fails the test with the full finding."""
         try:
             with self._dispatcher.children.interrupts.allowed():
                 yield
-        except Blocked:
-            if self._test is None or not self._test.session.stopped:
+        except (Blocked, Exception) as error:
+            if self._test is None or (self._test.session.stopped and not isinstance(error, Blocked)):
+                raise
+            self._test.session.raised(error)
+            if not self._test.session.stopped:
                 raise
             self._test.mark_incomplete()
             self._failed_by_us = True

@@ -114,7 +114,7 @@ class CheckedItem:
         cassette, root = self._cassette, self.paths.root
         replay = not record and cassette.path.exists()
         if replay or (not record and wants_replay(self.item)):
-            self._resources.enter_context(credentials.offline(self._invocation))
+            self._resources.enter_context(credentials.offline(self._invocation, cassette.path if replay else None))
         log, guard = RequestLog(settings), self._dispatcher.new_guard(settings)
         responder: Responder
         if record:

@@ -10,7 +10,7 @@ import glob
 import re
 import tomllib
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
@@ -22,7 +22,7 @@ SNAPSHOT_EXTENSION = "prompt"
 SNAPSHOT_FOLDER = "__snapshots__"
 _MAX_NAME = 80
 _PROJECT_FILES = ("pyproject.toml", "pytest.toml", "pytest.ini", "tox.ini", "setup.cfg", "setup.py", ".git")
-_OTHERS_JSON = re.compile(rb'\W*\{\s*"(?!agentreplay")\w+"')
+_OTHERS_JSON = re.compile(rb'\W*?(?:\[|\{\s*(?:\}|"(?!agentreplay")(?:[^"]+"|[^"]{20})))')
 
 
 class Store(NamedTuple):
@@ -59,13 +59,20 @@ class Paths:
         """The folder of the module's project."""
         return self._module_stores(module)[0].base
 
-    def has_cassettes(self, module: Path) -> bool:
-        return any(_any_cassette(folder.glob("*.json")) for folder in self._module_folders(module))
+    def cassettes_of(self, module: Path) -> Iterator[Path]:
+        return ours_among(path for folder in self._module_folders(module) for path in folder.glob("*.json"))
+
+    @staticmethod
+    def cassette_name(item: pytest.Item) -> str | None:
+        """The one that its mark gives, if any."""
+        names = (mark.kwargs.get("cassette") for mark in item.iter_markers("agent_replay"))
+        return next(map(str, filter(None, names)), None)
 
     def cassette(self, item: pytest.Item, name: str | None = None, *, secret: bool = False) -> Path:
         """The test's cassette, or the place for a new one. With `secret`, its id is kept out of a new file's name."""
         places = self.cassette_places(item, name)
-        return next((path for path in places if _any_cassette([path])), places[secret and name is None])
+        free = (path for path in places[secret and name is None :] if not path.exists())  # of other recorders' files
+        return next(ours_among(places), None) or next(free, places[0])
 
     def cassette_places(self, item: pytest.Item, name: str | None = None) -> list[Path]:
         """A name with a `/` starts from the cassette folder, so that tests in several modules can share it."""
@@ -111,7 +118,7 @@ class Paths:
             store
             for pattern in (f"{glob.escape(module.stem)}/*.json", "*/*.json")
             for store in stores
-            if _any_cassette(store.mirror(module.parent).glob(pattern))
+            if any(ours_among(store.mirror(module.parent).glob(pattern)))
         )
         return list(dict.fromkeys([next(in_use, stores[0]), *stores]))
 
@@ -143,17 +150,16 @@ def _claims_too(outer: Store, store: Store, module: Path) -> bool:
     return same_folder and (outer.base / module.relative_to(store.base)).exists()
 
 
-def _any_cassette(paths: Iterable[Path]) -> bool:
+def ours_among(paths: Iterable[Path]) -> Iterator[Path]:
     """A damaged file counts, so that its test fails and does not go live. Another recorder's JSON does not."""
     for path in paths:
         try:
             with path.open("rb") as file:
-                if not _OTHERS_JSON.match(file.read(100)):
-                    return True
+                ours = not _OTHERS_JSON.match(file.read(100))
         except OSError as error:
-            if isinstance(error, PermissionError):
-                return True
-    return False
+            ours = isinstance(error, PermissionError)
+        if ours:
+            yield path
 
 
 def _file_names(item: pytest.Item) -> list[str]:

@@ -16,7 +16,7 @@ from agentreplay.core.model.verdict import Mode
 from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE
 from agentreplay.http.exchange import Exchange, Request
 from agentreplay.intercept.clock.stepping import Clock
-from agentreplay.intercept.credentials import libraries
+from agentreplay.intercept.credentials import environment, libraries
 from agentreplay.intercept.raw import RawRequest, address
 from agentreplay.intercept.sockets import is_loopback
 from agentreplay.session.hosts import Hosts, shown
@@ -58,6 +58,8 @@ class Responder(ABC):
     """Where the test's clock is frozen at first. None leaves it the real clock."""
     failure: Finding | None = None
     """Why it cannot do its job, if that is known before the test starts."""
+    variables: frozenset[str] = frozenset()
+    """The environment variables that a replay of its live calls will need."""
 
     def __init__(self, advice: Advice) -> None:
         self.advice = advice
@@ -86,6 +88,10 @@ class Responder(ABC):
         """Its own findings once the test is over. `completed` if the body passed; `broken` if the run has errors."""
         return ()
 
+    def explain(self, error: BaseException) -> Finding | None:
+        """Why the test raised this before it could send a request, if the responder knows."""
+        return None
+
     def stale(self, message: str) -> Finding:
         return CASSETTE_STALE.finding(message, help=self.advice())
 
@@ -108,6 +114,12 @@ class Watch(Responder):
         message = f"a model call to {shown(request.url)} was blocked: the test has no cassette"
         return Answer(refusal=CASSETTE_MISSING.finding(message, help=self.advice()))
 
+    def explain(self, error: BaseException) -> Finding | None:
+        if not environment.asks_for_key(error):
+            return None
+        notes = [f"{type(error).__name__}: {line}" for line in str(error).splitlines()[:1]]
+        return CASSETTE_MISSING.finding("the test needs a key, and has no cassette", notes=notes, help=self.advice())
+
 
 class Live(Responder):
     """Lets every call out and records it, except requests for credentials and calls to other local services."""
@@ -119,7 +131,10 @@ class Live(Responder):
         self._root = root
 
     def wants(self, raw: RawRequest) -> bool:
-        return is_model_call(raw) or not (is_loopback(address(raw.url)[0]) or libraries.being_fetched(self._root))
+        if is_model_call(raw):
+            self.variables |= environment.needed_for(raw)
+            return True
+        return not (is_loopback(address(raw.url)[0]) or libraries.being_fetched(self._root))
 
     def respond(self, request: Request) -> Answer:
         return Answer(mode="recorded")

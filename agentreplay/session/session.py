@@ -95,6 +95,10 @@ class Session(Listener):
         self._idle += seconds
         self.clock.move(seconds)
 
+    def raised(self, error: BaseException) -> None:
+        if not (self.stopped or self._log.sent) and (finding := self._responder.explain(error)):
+            self._incidents.fail(finding)
+
     def begin_teardown(self) -> None:
         self._tearing_down = True
 
@@ -167,8 +171,9 @@ class Session(Listener):
             self._incidents.fail(NOTHING_CHECKED.finding("nothing was recorded: every model call failed", help=help_))
             return False
         exchanges[0].allowances = tuple(self._declarations.allowances)
+        began = datetime.fromtimestamp(0, UTC) + timedelta(seconds=self._began)
         try:
-            write(Cassette(test, datetime.fromtimestamp(0, UTC) + timedelta(seconds=self._began), exchanges))
+            write(Cassette(test, began, exchanges, sorted(self._responder.variables)))
         except InputError as error:
             self._incidents.fail(FILE_UNUSABLE.finding(str(error), help=self._responder.advice()))
             return False

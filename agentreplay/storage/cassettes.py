@@ -31,6 +31,7 @@ from agentreplay.storage.notation import Packer, Unpacker, pretty
 
 FORMAT = 1
 _WORTH_A_REFERENCE = 60  # bytes
+_HEAD = 4096  # bytes, which hold all that comes before the exchanges
 _MAX_MESSAGES = 100_000  # in one request, which is the API's limit too
 
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
@@ -40,6 +41,8 @@ class Cassette(Struct):
     test: str
     recorded_at: datetime
     exchanges: list[Exchange]
+    variables: list[str] = []
+    """The names of the environment variables that the test needs in order to send its requests."""
 
 
 class _Message(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -78,6 +81,7 @@ class _Document(Struct, forbid_unknown_fields=True):
     test: str
     recorded_at: datetime
     exchanges: list[_Entry]
+    variables: list[str] = []
 
 
 def load(path: Path, name: str, pieces: Pieces) -> Cassette:
@@ -100,6 +104,14 @@ def is_newer(path: Path) -> bool:
     return False
 
 
+def variables(path: Path) -> list[str] | None:
+    """Read from the head of the file alone. None for a cassette that does not list them."""
+    with suppress(OSError), path.open("rb") as file:
+        if listed := re.search(rb'"variables": *\[([^]]*)\]', file.read(_HEAD).partition(b'"exchanges"')[0]):
+            return re.findall(r"\w+", listed[1].decode("ascii", "replace"), re.ASCII)
+    return None
+
+
 def from_document(document: Any, name: str, pieces: Pieces) -> Cassette:
     version = document.get("agentreplay") if isinstance(document, dict) else None
     if not isinstance(version, int):
@@ -120,7 +132,7 @@ def from_document(document: Any, name: str, pieces: Pieces) -> Cassette:
                 f"{name}, exchange {entry.number}: the cassette is damaged, or a part is missing"
             ) from None
     recorded_at = stored.recorded_at if stored.recorded_at.tzinfo else stored.recorded_at.replace(tzinfo=UTC)
-    return Cassette(stored.test, recorded_at, exchanges)
+    return Cassette(stored.test, recorded_at, exchanges, stored.variables)
 
 
 def dumps(cassette: Cassette, redactor: Redactor) -> str:
@@ -130,6 +142,7 @@ def dumps(cassette: Cassette, redactor: Redactor) -> str:
         "agentreplay": FORMAT,
         "test": redactor.text(cassette.test),
         "recorded_at": cassette.recorded_at.isoformat(),
+        "variables": cassette.variables,
     }
     return pretty(head | {"exchanges": entries}) + "\n"
 

@@ -1,18 +1,29 @@
-"""Placeholders for the credentials in environment variables."""
+"""Placeholders for the credentials in environment variables.
+
+A key that is set is *replaced*, so that it cannot be spent. One that is unset is *lent* only to a test that has a
+cassette, since a key makes live tests run and decides which provider an app picks.
+"""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 
-from agentreplay.intercept.credentials.libraries import PLACEHOLDER, stand_ins
+from agentreplay.intercept.credentials.libraries import PLACEHOLDER
+from agentreplay.intercept.raw import RawRequest
 
-_NEEDED_KEYS = dict.fromkeys(
-    ("ANTHROPIC_API_KEY", "ANTHROPIC_FOUNDRY_API_KEY", "AZURE_OPENAI_API_KEY", "GEMINI_API_KEY", "OPENAI_API_KEY"),
-    PLACEHOLDER,
-)
+# What a client needs in order to start, by the URL that it calls. A cassette replays whatever their values are.
+_NEEDED = {
+    r"/anthropic/v1/messages": ("ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_RESOURCE"),
+    r"/publishers/anthropic/": ("ANTHROPIC_VERTEX_PROJECT_ID", "CLOUD_ML_REGION"),
+    r"/v1/messages": ("ANTHROPIC_API_KEY",),
+    r"/openai/(?:deployments/|responses)|\.azure\.com/": ("AZURE_OPENAI_API_KEY",),
+    r"/v1beta/|[gG]enerateContent": ("GEMINI_API_KEY",),
+    r"/(?:completions|responses|embeddings)\b": ("OPENAI_API_KEY",),
+}
+USUAL = frozenset(name for names in _NEEDED.values() for name in names)
 # For child processes and other clients that the stand-ins do not reach.
 _AWS_KEYS = dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), PLACEHOLDER) | {
     "AWS_EC2_METADATA_DISABLED": "true"
@@ -25,7 +36,6 @@ _PROVIDERS = """
     PYDANTIC_AI_GATEWAY QWEN REPLICATE SAMBANOVA SILICONFLOW TOGETHER TOGETHERAI UPSTAGE VERTEX VERTEXAI VOYAGE
     WATSONX XAI ZAI ZHIPU ZHIPUAI
 """
-# Setting one of these would change how a client signs in, so they are replaced only where they are set.
 _KEY_NAME = re.compile(
     rf"(?:\w+_)?(?:{'|'.join(_PROVIDERS.split())})_(?:\w+_)?(?:API|(?<!CACHE_))(?:KEY|TOKEN)(_\w+)?"
     r"|AWS_BEARER_TOKEN_BEDROCK",
@@ -36,17 +46,15 @@ _KEY_VALUE = re.compile(r"(?!\d+$|[/.~<])\S+")
 _LONG = 12  # characters that a value needs where the name goes on after `KEY` or `TOKEN`
 # These serve more than models, so only a replayed test goes without them.
 _SHARED_KEYS = ("AWS_SESSION_TOKEN", "DATABRICKS_TOKEN", "HF_TOKEN", "HUGGINGFACE_API_KEY", "HUGGINGFACEHUB_API_TOKEN")
-# A client refuses to start without these, and a cassette replays whatever they are.
-_CLOUD_SETTINGS = {"ANTHROPIC_VERTEX_PROJECT_ID": PLACEHOLDER, "CLOUD_ML_REGION": "global"}
-
+_NO_KEY = re.compile(r"\b[A-Z_]+_API_KEY\b|Could not resolve authentication method")
 
 replaced: dict[str, str] = {}
 """The real values that were replaced. They must still be redacted."""
 
 
 def model_keys() -> dict[str, str]:
-    """Placeholders for every model provider's key that is set, and for the few that clients need in order to start."""
-    return _NEEDED_KEYS | {name: PLACEHOLDER for name in os.environ if _holds_key(name)}
+    """Placeholders for every model provider's key that is set."""
+    return {name: PLACEHOLDER for name in os.environ if _holds_key(name)}
 
 
 def _holds_key(variable: str) -> bool:
@@ -59,13 +67,41 @@ def all_keys() -> dict[str, str]:
     return model_keys() | _AWS_KEYS | {name: PLACEHOLDER for name in _SHARED_KEYS if name in os.environ}
 
 
+def needed_for(raw: RawRequest) -> set[str]:
+    """The variables that let the code send this model call again where there is no key.
+
+    They are the keys that are set now, so that it picks the same provider. If it signed in with none of those, the
+    usual one of the API takes the place of whatever it used.
+    """
+    keys, sent = set(model_keys()), "\n".join(value for _, value in raw.headers)
+    usual = next((names for url, names in _NEEDED.items() if re.search(url, raw.url)), ())
+    signed = any(os.environ[name].strip() in sent for name in keys)
+    return keys | {name for name in usual if not signed or name in os.environ}
+
+
+def asks_for_key(error: BaseException) -> bool:
+    """Whether a client refused to start or to send because a key is not set."""
+    found = _NO_KEY.search(str(error)) if not isinstance(error, AssertionError) else None
+    return bool(found and not os.environ.get(found[0]))
+
+
+def lending(names: Iterable[str]) -> AbstractContextManager[None]:
+    """Sets those that are not set."""
+    values = {name: "global" if name == "CLOUD_ML_REGION" else PLACEHOLDER for name in names}
+    if "ANTHROPIC_FOUNDRY_BASE_URL" in os.environ:  # Foundry's client refuses to have both
+        values.pop("ANTHROPIC_FOUNDRY_RESOURCE", None)
+    return placeholders(values, replace=False)
+
+
 @contextmanager
-def without_clouds() -> Iterator[None]:
-    """Cloud clients start and sign their requests with no account, and ask nobody for credentials."""
-    # Foundry's client refuses to have both a resource and a base URL.
-    foundry = {} if "ANTHROPIC_FOUNDRY_BASE_URL" in os.environ else {"ANTHROPIC_FOUNDRY_RESOURCE": PLACEHOLDER}
-    with placeholders(_CLOUD_SETTINGS | foundry, replace=False), stand_ins():
+def withholding(names: Iterable[str]) -> Iterator[None]:
+    """Takes back for a while what was lent."""
+    lent = {name: os.environ.pop(name) for name in names if os.environ.get(name) == PLACEHOLDER}
+    try:
         yield
+    finally:
+        for name, value in lent.items():
+            os.environ.setdefault(name, value)
 
 
 @contextmanager

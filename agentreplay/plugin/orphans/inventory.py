@@ -96,8 +96,7 @@ def _function(item: pytest.Item) -> str:
 
 def _places(item: pytest.Item, paths: Paths) -> tuple[list[Path], list[Path]]:
     """Where its cassette may be, and where its snapshot."""
-    names = (marker.kwargs["cassette"] for marker in item.iter_markers("agent_replay") if marker.kwargs.get("cassette"))
-    return paths.cassette_places(item, next(map(str, names), None)), paths.snapshot_places(item)
+    return paths.cassette_places(item, paths.cassette_name(item)), paths.snapshot_places(item)
 
 
 def _flat(places: tuple[list[Path], list[Path]]) -> list[Path]:
