@@ -15,11 +15,13 @@ from typing import TypeVar
 
 from agentreplay.app import explain, gate, settings
 from agentreplay.app.check import check_files, merge
+from agentreplay.core.accepted import Acceptance
 from agentreplay.core.errors import InputError
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE
 from agentreplay.core.text import visible
 from agentreplay.http.exchange import Exchange
 from agentreplay.report import terminal
+from agentreplay.storage import accepted
 
 T = TypeVar("T")
 
@@ -50,6 +52,10 @@ def _judge(arguments: argparse.Namespace) -> int:
         else merge(arguments.paths)
     )
     gate.apply_gates(verdict, project, arguments.fail_under)
+    if arguments.command == "report":
+        gate.accept_floors(
+            verdict, Acceptance(accepted.load(Path(accepted.NAME), accepted.NAME).get(accepted.SUITE, ()))
+        )
     summary = terminal.summary(
         verdict,
         width=shutil.get_terminal_size((120, 24)).columns,

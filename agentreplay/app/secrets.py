@@ -77,6 +77,7 @@ class Secrets:
             finding,
             message=self.hide(finding.message),
             path=finding.path and self.hide(finding.path),
+            place=finding.place and self.hide(finding.place),
             excerpt=list(map(self.hide, finding.excerpt)),
             notes=list(map(self.hide, finding.notes)),
             help=self.hide(finding.help),

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from agentreplay.core.errors import InputError
 from agentreplay.core.layers import LayerSpec, Scope
-from agentreplay.core.rules import RULES, unchecked
+from agentreplay.core.rules import RULES, can_be_allowed, unchecked
 from agentreplay.providers.models import Overrides, find_model
 
 _SECTION = re.compile(r"^\s*(\[[\w.:-]*agent[-_.]?replay\])", re.IGNORECASE | re.MULTILINE)
@@ -45,6 +45,12 @@ def known_rule(rule: str) -> str:
 def adjustable_rule(rule: str) -> str:
     if RULES[known_rule(rule)] in unchecked.RULES and rule.startswith(("cassette", "file")):
         raise ValueError(f"`{rule}` always fails, since the test cannot be replayed")
+    return rule
+
+
+def allowable_rule(rule: str) -> str:
+    if not can_be_allowed(known_rule(rule)):
+        raise ValueError(f"`{rule}` is not about a request, so it cannot be allowed; see `agentreplay explain {rule}`")
     return rule
 
 
@@ -151,6 +157,18 @@ class MarkOptions(_Table):
     layers: Layers | None = None
     clock_step: Seconds | None = None
     probe: bool = True
+    allow: dict[Annotated[str, AfterValidator(allowable_rule)], Annotated[str, Field(pattern=r"\S")]] = {}
+    """The reason for each rule that the test may break."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_as_the_fixture_does(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """`allow="rule", reason="why"` is `allow={"rule": "why"}`."""
+        if not isinstance(rules := values.get("allow"), str | list | tuple):
+            return values
+        if not (reason := (values := dict(values)).pop("reason", None)):
+            raise ValueError('an allowance needs a reason: allow={"rule": "the reason"}')
+        return values | {"allow": dict.fromkeys([rules] if isinstance(rules, str) else rules, reason)}
 
     @property
     def gates(self) -> bool:

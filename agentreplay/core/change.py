@@ -13,6 +13,8 @@ from agentreplay.core.text import Hide, visible
 from agentreplay.core.volatile import Volatility, common_length, volatility
 
 _CONTEXT = 50  # characters shown on each side of a change
+_NAMED = 9  # items of a list whose order has changed
+_FIRST_WORDS = 24  # characters
 
 
 class Change(Struct, frozen=True, kw_only=True):
@@ -23,8 +25,14 @@ class Change(Struct, frozen=True, kw_only=True):
     new: str | None = None
     """Both sides are whole, so that a secret is hidden before an excerpt cuts through it. None for an absent side."""
     is_json: bool = False
+    tool: str = ""
+    """The name of the one tool whose definition it is about."""
+    items: tuple[list[tuple[str, str]], ...] = ()
+    """In place of the two sides, for blocks in another order: each one's name, or else its text."""
 
     def excerpt(self, hide: Hide) -> list[str]:
+        if self.items:
+            return [f"{sign} {_named(side, hide)}" for sign, side in zip("-+", self.items, strict=True)]
         if self.old is None or self.new is None:
             return [f"{'+' if self.old is None else '-'} {_clip(hide(self.old or self.new or ''))}"]
         old, new = hide(self.old), hide(self.new)
@@ -37,16 +45,12 @@ def compare_lists(old: list[Prefix], new: list[Prefix], *, open_ended: bool) -> 
     """What happened at the start of two lists whose first blocks differ. A history may have grown as well."""
     old_blocks, new_blocks = [prefix.block for prefix in old], [prefix.block for prefix in new]
     if Counter(old_blocks) == Counter(new_blocks[: len(old)] if open_ended else new_blocks):
-        return (
-            new[0],
-            "moved",
-            _order(old_blocks, new_blocks, new[0].path, "order"),
-        )
+        return new[0], "moved", _order(old_blocks, new_blocks[: len(old)], new[0].path, "order")
 
     if _has_extra(old_blocks, new_blocks):
-        return old[0], "was removed", Change(path=old[0].path, old=old_blocks[0].content)
+        return old[0], "was removed", Change(path=old[0].path, old=old_blocks[0].content, tool=_tool(old_blocks[0]))
     if _has_extra(new_blocks, old_blocks):
-        return new[0], "was added", Change(path=new[0].path, new=new_blocks[0].content)
+        return new[0], "was added", Change(path=new[0].path, new=new_blocks[0].content, tool=_tool(new_blocks[0]))
     if old_blocks[0].name != new_blocks[0].name and old_blocks[0].kind is Kind.TOOL:
         return new[0], "moved", _order(old_blocks, new_blocks, new[0].path, None)
     return new[0], "changed", compare(old_blocks[0], new_blocks[0], new[0].path)
@@ -65,9 +69,25 @@ def _has_extra(blocks: list[Block], others: list[Block]) -> bool:
     return blocks[1:2] == others[:1] or (len(others) > 1 and others[0] in blocks and blocks[0] not in others)
 
 
+def _tool(block: Block) -> str:
+    return block.name if block.kind is Kind.TOOL else ""
+
+
 def _order(old: list[Block], new: list[Block], path: str, kind: Volatility | None) -> Change:
-    ours, theirs = (", ".join(block.name or block.content for block in blocks[:9]) for blocks in (old, new))
-    return Change(path=path, old=ours, new=theirs, volatility=kind)
+    """Only up to the last item that is out of its place."""
+    in_place = common_length(old[::-1], new[::-1])
+    ours, theirs = (blocks[: len(blocks) - in_place][: _NAMED + 1] for blocks in (old, new))
+    return Change(path=path, volatility=kind, items=(list(map(_label, ours)), list(map(_label, theirs))))
+
+
+def _label(block: Block) -> tuple[str, str]:
+    return block.name, "" if block.name else block.content
+
+
+def _named(items: list[tuple[str, str]], hide: Hide) -> str:
+    """An item with no name goes by its first words."""
+    names = [hide(name) or f'"{_clip(hide(text), _FIRST_WORDS)}"' for name, text in items[:_NAMED]]
+    return visible(", ".join(names + ["…"] * (len(items) > _NAMED)))
 
 
 def compare(old: Block, new: Block, path: str) -> Change:
@@ -78,7 +98,13 @@ def compare(old: Block, new: Block, path: str) -> Change:
     inner, ours, theirs = _first_difference(json.loads(old.content), json.loads(new.content))
     kind = volatility(old.content, new.content)
     return Change(
-        path=path + inner, line=_line(ours, theirs), volatility=kind, old=old.content, new=new.content, is_json=True
+        path=path + inner,
+        line=_line(ours, theirs),
+        volatility=kind,
+        old=old.content,
+        new=new.content,
+        is_json=True,
+        tool=_tool(new),
     )
 
 
@@ -141,6 +167,6 @@ def _window(text: str, line_start: int, at: int) -> str:
     return visible("…" * (start > line_start) + text[start:at] + rest[:_CONTEXT] + "…" * (len(rest) > _CONTEXT))
 
 
-def _clip(text: str) -> str:
-    shown = text.lstrip("\n")[: 2 * _CONTEXT].partition("\n")[0]
+def _clip(text: str, length: int = 2 * _CONTEXT) -> str:
+    shown = text.lstrip("\n")[:length].partition("\n")[0]
     return visible(shown + "…" * (len(shown) < len(text)))

@@ -17,7 +17,8 @@ from agentreplay.core.model.finding import SEVERITIES, Finding, Severity
 from agentreplay.core.model.policy import SIGNIFICANT
 from agentreplay.core.model.verdict import Mode, Run
 from agentreplay.core.prices import Prices, priced
-from agentreplay.core.rules import RULES, gates, unstable
+from agentreplay.core.rules import RULES, can_be_allowed, gates, unstable
+from agentreplay.core.rules.breakpoints import INVALID_BREAKPOINT
 from agentreplay.core.rules.layering import LAYER_CHANGED
 from agentreplay.core.rules.rule import Case, Claim
 from agentreplay.core.rules.unchecked import UNUSED_DECLARATION
@@ -25,6 +26,7 @@ from agentreplay.core.text import Hide
 
 Levels = Mapping[str, Severity | Literal["off"]]
 
+_ALLOW = 'or, if it is meant: @pytest.mark.agent_replay(allow={"%s": "the reason"})'
 _OTHER_MESSAGES = 3  # listed under a merged finding
 _AREA = re.compile(r"^(tools|messages|input)\b.*")  # within which the place of one cause moves from turn to turn
 
@@ -89,8 +91,14 @@ def _weighed(claims: list[Claim], mode: Mode) -> list[Claim]:
             finding = structs.replace(finding, message=message, help="", one_off=True)
         elif severity == "note" and claim.case is Case.UNDECLARED:
             finding = structs.replace(finding, help="")
+        elif severity == "error" and mode != "file" and claim.case is not Case.UNDECLARED and _may_be_meant(finding):
+            finding = structs.replace(finding, help=f"{finding.help}\n{_ALLOW % finding.rule}")
         weighed.append(structs.replace(claim, finding=structs.replace(finding, severity=severity)))
     return weighed
+
+
+def _may_be_meant(finding: Finding) -> bool:
+    return can_be_allowed(finding.rule) and finding.rule != INVALID_BREAKPOINT.id  # the provider would refuse that
 
 
 def _allowed(claims: list[Claim], allowances: Sequence[Allowance]) -> list[Claim]:
@@ -101,8 +109,9 @@ def _allowed(claims: list[Claim], allowances: Sequence[Allowance]) -> list[Claim
             notes = [f"allowed: {allowance.reason}"]
             allowed = structs.replace(claims[at].finding, severity="note", help="", notes=notes)
             claims[at] = structs.replace(claims[at], finding=allowed)
-        if not matching:
-            unused.append(Claim(UNUSED_DECLARATION.finding(f"`{allowance.rule}` is allowed, but nothing breaks it")))
+        if not (matching or allowance.optional):
+            message = f"`{allowance.rule}` is allowed, but nothing breaks it"
+            unused.append(Claim(UNUSED_DECLARATION.finding(message, place=allowance.rule)))
     return [*unused, *claims]
 
 

@@ -31,7 +31,7 @@ def priced(findings: list[Finding], run: Run, prices: Prices) -> list[Finding]:
 
     def with_price(finding: Finding) -> Finding:
         request = requests.get(finding.request or 0) or next(iter(run.requests), None)
-        least = SIGNIFICANT if finding.severity == "note" else 1
+        least = SIGNIFICANT if finding.severity == "note" and not finding.accepted else 1
         if finding.lost_tokens < least or finding.dollars is not None or request is None:
             return finding
         if (price := prices(request.model, request.vendor)) is None:

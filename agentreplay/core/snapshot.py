@@ -7,12 +7,14 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
 from itertools import product
+from typing import Literal
 
 from msgspec import Struct, structs
 
 from agentreplay.core.change import Change, compare_lists
 from agentreplay.core.layers import DEFAULT_SESSION, Scope
-from agentreplay.core.model.prompt import Block, Prefix
+from agentreplay.core.markers import describe_markers
+from agentreplay.core.model.prompt import Block, Kind, Prefix, Tier
 from agentreplay.core.model.verdict import Tokens
 from agentreplay.core.text import PLACEHOLDER, Hide, visible
 from agentreplay.core.trace import Trace
@@ -22,9 +24,13 @@ _ROOT = "<root>"
 _WORD = re.compile(r"\S*")
 
 
+StoredScope = Scope | Literal["setting"]
+"""The model and the markers are no text, and are stored and compared like a layer all the same."""
+
+
 class StoredLayer(Struct, frozen=True):
     name: str
-    scope: Scope
+    scope: StoredScope
     text: str
     """Each block's path, then its lines indented. A session layer keeps only the paths."""
 
@@ -39,7 +45,7 @@ class Snapshot(Struct, kw_only=True):
 
 class SentLayer(Struct, frozen=True):
     name: str
-    scope: Scope
+    scope: StoredScope
     blocks: list[tuple[str, Block]]
     """Each with its path."""
     start: int
@@ -48,7 +54,7 @@ class SentLayer(Struct, frozen=True):
 
 
 class Layout(Struct, frozen=True):
-    """The layers of a conversation's first request."""
+    """The layers of a conversation's first request, between its model and its markers."""
 
     conversation: str
     request: int
@@ -57,7 +63,10 @@ class Layout(Struct, frozen=True):
 
     @property
     def shared(self) -> list[SentLayer]:
-        return [layer for layer in self.layers if layer.scope != "session"]
+        return [layer for layer in self.layers if layer.scope in ("global", "project")]
+
+    def without_settings(self) -> Layout:
+        return structs.replace(self, layers=[layer for layer in self.layers if layer.scope != "setting"])
 
     def stored(self) -> list[StoredLayer]:
         return [StoredLayer(layer.name, layer.scope, "\n".join(_sections(layer))) for layer in self.layers]
@@ -65,7 +74,8 @@ class Layout(Struct, frozen=True):
     def rewritten_tokens(self, before: Sequence[StoredLayer]) -> int:
         """What is written again once, from the first shared layer that is not in `before` to the end of the last."""
         changed = (sent for sent, now in zip(self.layers, self.stored(), strict=True) if now not in before)
-        return next((self.shared[-1].end - sent.start for sent in changed if sent.scope != "session"), 0)
+        end = self.shared[-1].end if self.shared else 0
+        return next((max(end - sent.start, 0) for sent in changed if sent.scope != "session"), 0)
 
     def path_of(self, layer: StoredLayer, old_text: str) -> str:
         """The layer's first block that its old text lacks."""
@@ -105,7 +115,7 @@ def _chain(blocks: list[tuple[str, Block]]) -> list[Prefix]:
 
 
 def layouts(trace: Trace, folders: Iterable[str]) -> list[Layout]:
-    """One for each distinct set of shared layers, with the project's folders masked."""
+    """One for each distinct set of shared layers and settings, with the project's folders masked."""
     longest_first = sorted({folder for folder in folders if len(folder) > 1}, key=len, reverse=True)
     spellings = dict.fromkeys(spelling for folder in longest_first for spelling in (folder, json.dumps(folder)[1:-1]))
 
@@ -119,10 +129,10 @@ def layouts(trace: Trace, folders: Iterable[str]) -> list[Layout]:
         return block if content == block.content else structs.replace(block, content=content)
 
     distinct: dict[object, Layout] = {}
-    for step in trace.openers():
-        layers = trace.layers(step)
-        key = tuple(prefix.block for layer in layers if layer.shared for prefix in layer.blocks)
-        if layers and key not in distinct:
+    for step, markers in describe_markers(trace).items():
+        layers, model = trace.layers(step), step.prompt.model.name
+        key = model, markers, *(prefix.block for layer in layers if layer.shared for prefix in layer.blocks)
+        if key not in distinct:
             sent = [
                 SentLayer(
                     layer.name,
@@ -133,8 +143,13 @@ def layouts(trace: Trace, folders: Iterable[str]) -> list[Layout]:
                 )
                 for layer in layers
             ]
+            sent = [_setting("model", model, 0), *sent, _setting("markers", markers, trace.uses[step].total)]
             distinct[key] = Layout(step.conversation, step.number, step.call.source, sent)
     return list(distinct.values())
+
+
+def _setting(name: str, text: str, at: int) -> SentLayer:
+    return SentLayer(name, "setting", [(name, Block(Tier.MODEL, Kind.PARAMS, text, ".text"))], at, at)
 
 
 def without_secrets(sent: Sequence[Layout], hide: Hide) -> tuple[list[Layout], dict[str, str]]:

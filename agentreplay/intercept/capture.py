@@ -21,6 +21,8 @@ class Capture:
         self._chunks: list[bytes] = []
         self.started = milliseconds()
         self._ended: str | None = None
+        self.refused_by: str | None = None
+        """The package of the exception, if it was refused."""
 
     def begin(self, status: int, headers: Iterable[tuple[str, str]], decode: Decode | None = gunzipped) -> None:
         """`decode` is None if the client has decompressed what will be fed."""
@@ -45,6 +47,11 @@ class Capture:
     def fail(self, error: BaseException) -> None:
         names = " ".join(type_.__name__ for type_ in type(error).__mro__)
         self.end("timeout" if "Timeout" in names else "dropped" if isinstance(error, Exception) else "cancelled")
+
+    def refuse(self, error: Exception) -> None:
+        """A mock or another recorder raised this in place of a response."""
+        self.refused_by = type(error).__module__.partition(".")[0]
+        self.fail(error)
 
     @contextmanager
     def reading(self) -> Iterator[None]:

@@ -84,7 +84,7 @@ class Router:
         """The upper hook: sends the call, and watches it if no hook below has seen it."""
         if not (listener := self.active):
             return send()
-        with self._in_upper_hook() as upper:
+        with self._in_upper_hook(listener, describe) as upper:
             response = send()
         if not upper.routed and (capture := listener.watch(describe())):
             follow(response, capture)
@@ -95,18 +95,22 @@ class Router:
     ) -> Any:
         if not (listener := self.active):
             return await send()
-        with self._in_upper_hook() as upper:
+        with self._in_upper_hook(listener, describe) as upper:
             response = await send()
         if not upper.routed and (capture := listener.watch(describe())):
             follow(response, capture)
         return response
 
     @contextmanager
-    def _in_upper_hook(self) -> Iterator[_UpperHook]:
+    def _in_upper_hook(self, listener: Listener, describe: Callable[[], RawRequest]) -> Iterator[_UpperHook]:
         outer, upper = self._upper.get(), _UpperHook()
         token = self._upper.set(upper)
         try:
             yield upper
+        except Exception as error:
+            if not upper.routed and (capture := listener.watch(describe())):
+                capture.refuse(error)
+            raise
         finally:
             self._upper.reset(token)
             if outer:

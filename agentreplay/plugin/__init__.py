@@ -36,6 +36,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default="auto",
         help="when to rerun tests on another date and hash seed (default: when their shared layers are new or changed)",
     )
+    add("--agent-replay-accept", metavar="REASON", help="accept today's findings, so that only new ones fail")
     add("--agent-replay-shard", action="store_true", help="leave the suite's gates to `agentreplay report`")
     add("--agent-replay-prune", action="store_true", help="delete the cassettes and snapshots of tests that are gone")
 
@@ -43,7 +44,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def asked_for(options: Any) -> bool:
     """A gate or a report that checked nothing would mislead, so each of these options implies `--agent-replay`."""
     names = ("", "_record", "_fail_under", "_report", "_shard", "_prune")
-    return any(getattr(options, f"agent_replay{name}") for name in names) or PROBE_VARIABLE in os.environ
+    given = any(getattr(options, f"agent_replay{name}") for name in names)
+    return given or options.agent_replay_accept is not None or PROBE_VARIABLE in os.environ
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -57,7 +59,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "agent_replay(fail_under=, min_efficiency=, cassette=, layers=, clock_step=, probe=): replay and check",
+        "agent_replay(fail_under=, min_efficiency=, cassette=, layers=, clock_step=, probe=, allow=): replay and check",
     )
     if hasattr(config.option, "ignore_file_extensions"):  # or syrupy takes our snapshots for unused ones of its own
         config.option.ignore_file_extensions = [*(config.option.ignore_file_extensions or ()), SNAPSHOT_EXTENSION]

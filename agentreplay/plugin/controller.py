@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 from agentreplay.app import gate
 from agentreplay.app.secrets import Secrets
 from agentreplay.app.settings import percentage
+from agentreplay.core.accepted import Acceptance
 from agentreplay.core.decide import decide_for_suite
 from agentreplay.core.errors import InputError
 from agentreplay.core.model.finding import Finding
@@ -22,7 +23,7 @@ from agentreplay.core.rules.unchecked import FILE_UNUSABLE, NOTHING_CHECKED
 from agentreplay.core.text import count
 from agentreplay.intercept.clock.real import monotonic
 from agentreplay.intercept.credentials import environment
-from agentreplay.plugin import PROBE_VARIABLE
+from agentreplay.plugin import PROBE_VARIABLE, accepting
 from agentreplay.plugin.invocation import Invocation
 from agentreplay.plugin.orphans.collection import Collection
 from agentreplay.plugin.orphans.inventory import Inventory, take_inventory
@@ -34,7 +35,7 @@ from agentreplay.report import terminal
 from agentreplay.session.dispatcher import Dispatcher
 from agentreplay.session.ipc import pack, unpack
 from agentreplay.session.result import PendingResult
-from agentreplay.storage import snapshots
+from agentreplay.storage import accepted
 
 
 class _WorkerReport(Struct):
@@ -99,6 +100,7 @@ class Controller:
     def _judge(self, session: pytest.Session, tests: list[ReportedTest], stop: BaseException | None) -> None:
         """The run fails if any test does, if it stopped early, or if the suite misses one of its own gates."""
         config, verdict, everything = self._config, self._verdict, self._invocation.everything
+        invocation, paths = self._invocation, self._invocation.paths
         inventory = self._inventory or self._take_inventory(session)
         results = [test.result for test in tests]
         verdict.partial = config.option.agent_replay_shard or stop is not None or not (everything or inventory.whole)
@@ -107,12 +109,14 @@ class Controller:
             verdict.findings.append(NOTHING_CHECKED.finding("the run stopped early", help="run it again to the end"))
         if not interrupted:
             self._probe(results)
+            for result in results:
+                result.conclude()
             self._write_snapshots(results)
         verdict.notices += [result.notice for result in results if result.notice]
         if stop is None and everything:
-            verdict.notices += tidy(
-                inventory, self._collection.outcomes, self._invocation.paths, prune=config.option.agent_replay_prune
-            )
+            verdict.notices += tidy(inventory, self._collection.outcomes, paths, prune=invocation.prune)
+            for folder in {result.layer_folder for result in results if invocation.prune} - {""}:
+                invocation.layers_in(Path(folder)).clear_unused()
         if config.option.agent_replay_shard:
             verdict.notices.append("a shard: the suite's floors and `nothing-checked` are left to `agentreplay report`")
 
@@ -121,6 +125,8 @@ class Controller:
         verdict.findings += () if verdict.partial else self._against_own_floors(results)
         for result, priced in zip(results, verdict.runs, strict=True):
             result.run = priced
+        if not interrupted:
+            self._settle_accepted(results, inventory.gone if stop is None and everything else [])
         # Suite findings and notices name tests and files, whose ids may hold a secret.
         verdict.findings = list(map(self._secrets.in_finding, verdict.findings))
         verdict.notices = list(map(self._secrets.in_name, verdict.notices))
@@ -161,8 +167,20 @@ class Controller:
                 message = f"{self._invocation.paths.show(Path(project))}: {finding.message}"
                 yield structs.replace(finding, message=message)
 
+    def _settle_accepted(self, results: list[PendingResult], gone: list[tuple[str, str]]) -> None:
+        verdict, invocation = self._verdict, self._invocation
+        file = invocation.paths.root / accepted.NAME
+        try:
+            acceptance = Acceptance(invocation.accepted_in(file).get(accepted.SUITE, ()), invocation.accept)
+            suite = gate.accept_floors(verdict, acceptance)
+            whole = PendingResult(test="", run=suite, acceptance=acceptance, accepted_under=(str(file), accepted.SUITE))
+            verdict.notices += accepting.settle([*results, whole], gone, invocation)
+            verdict.notices += accepting.offer(verdict, [*results, whole])
+        except InputError as error:
+            verdict.findings.append(FILE_UNUSABLE.finding(str(error), help=""))
+
     def _take_inventory(self, session: pytest.Session) -> Inventory:
-        return take_inventory(self._collection, session, self._invocation.paths)
+        return take_inventory(self._collection, session, self._invocation)
 
     def _probe(self, results: list[PendingResult]) -> None:
         # The probe is due for new or changed layers, and for a leaked time that may have come from several lines.
@@ -178,12 +196,15 @@ class Controller:
     def _write_snapshots(self, results: list[PendingResult]) -> None:
         """Only for tests that still pass after the probe."""
         written, refused = 0, {result.test for result in results if not result.run.passed}
-        for result in results:
-            if result.snapshot and result.test not in refused:
-                try:
-                    snapshots.save(Path(result.path), result.snapshot)
-                    written += 1
-                except InputError as error:
+        due = [result for result in results if result.test not in refused]
+        for folder in sorted({result.layer_folder for result in due if result.snapshot}):
+            own = [result for result in due if result.layer_folder == folder]
+            fresh = {Path(result.path): result.snapshot for result in own if result.snapshot}
+            try:
+                self._invocation.layers_in(Path(folder)).save(fresh)
+                written += len(fresh)
+            except InputError as error:
+                for result in (result for result in own if result.snapshot):
                     result.add(FILE_UNUSABLE.finding(str(error), help=""))
         recorded = sum(result.recorded for result in results)
         if files := [count(n, noun) for n, noun in ((recorded, "cassette"), (written, "snapshot")) if n]:

@@ -7,11 +7,9 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Literal
 
-from agentreplay.app.settings import ForkSetting, known_rule
+from agentreplay.app.settings import ForkSetting, allowable_rule
 from agentreplay.core.model.call import Allowance, Fork
 from agentreplay.core.model.verdict import Run
-from agentreplay.core.rules import RULES, gates, unchecked
-from agentreplay.core.rules.layering import LAYER_CHANGED
 from agentreplay.intercept import frames
 from agentreplay.plugin.item import CheckedItem
 from agentreplay.session.declarations import Declaration
@@ -67,11 +65,7 @@ class AgentReplay:
         """Let `times` requests break a rule; None for any number."""
         if not reason.strip() or (times is not None and times < 1):
             raise ValueError("an allowance needs a reason, and `times` of at least 1")
-        if RULES[known_rule(rule)] in (*gates.RULES, *unchecked.RULES, LAYER_CHANGED):
-            raise ValueError(
-                f"`{rule}` is not about a request, so it cannot be allowed; see `agentreplay explain {rule}`"
-            )
-        self._test.session.allow(Allowance(rule, reason, times))
+        self._test.session.allow(Allowance(allowable_rule(rule), reason, times))
 
     def report(self) -> Run:
         """The result so far: `hit_rate`, `ceiling`, `efficiency`, `requests` and `findings`."""

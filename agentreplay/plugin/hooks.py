@@ -11,7 +11,6 @@ from warnings import WarningMessage
 
 import pytest
 
-from agentreplay.app.settings import MarkOptions
 from agentreplay.core.errors import InputError
 from agentreplay.intercept.router import Blocked
 from agentreplay.plugin import wants_replay
@@ -19,6 +18,7 @@ from agentreplay.plugin.cassette_file import CassetteFile
 from agentreplay.plugin.fixture import AgentReplay
 from agentreplay.plugin.invocation import Invocation
 from agentreplay.plugin.item import SECRET_WAS_REPLACED, CheckedItem
+from agentreplay.plugin.marks import read_marks
 from agentreplay.plugin.reporting.failures import add_remark, redact_report
 from agentreplay.plugin.reporting.tags import Tag
 from agentreplay.report.findings import failure
@@ -53,7 +53,7 @@ class Hooks:
         last_attempt = self._test if self._test and self._test.item is item else None  # as a rerun plugin makes them
         self._test, self._failed_by_us = None, False
         try:
-            options, settings = _options_of(item), invocation.settings_for(item.path.parent)
+            (options, allowances), settings = read_marks(item), invocation.settings_for(item.path.parent)
         except InputError as error:
             pytest.fail(f"agentreplay: {error}", pytrace=False)
         cassette = CassetteFile(item, options.cassette, invocation.paths)
@@ -69,6 +69,8 @@ class Hooks:
                 probe=self._probe,
                 last_attempt=last_attempt,
             )
+            for allowance in allowances:
+                self._test.session.allow(allowance)
         with self._running_fixtures():
             return (yield)
 
@@ -173,13 +175,3 @@ class Hooks:
             self._test.mark_incomplete()
             self._failed_by_us = True
             raise pytest.fail.Exception(failure(self._test.result().run), pytrace=False) from None
-
-
-def _options_of(item: pytest.Item) -> MarkOptions:
-    """Markers nearer the test override those on its class or module."""
-    markers = list(item.iter_markers("agent_replay"))
-    if any(marker.args for marker in markers):
-        raise InputError(f"the agent_replay marker takes only keywords: {', '.join(MarkOptions.model_fields)}")
-    return MarkOptions.parse(
-        {k: v for marker in reversed(markers) for k, v in marker.kwargs.items()}, "the agent_replay marker"
-    )

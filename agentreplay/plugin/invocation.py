@@ -9,8 +9,11 @@ from msgspec import Struct
 
 from agentreplay.app import settings
 from agentreplay.app.settings import Settings
+from agentreplay.core.accepted import Accepted
 from agentreplay.plugin.paths import Paths
 from agentreplay.session.result import ProbeMode
+from agentreplay.storage import accepted
+from agentreplay.storage.layers import LayerFolder
 
 
 class Invocation(Struct, frozen=True, kw_only=True):
@@ -22,11 +25,27 @@ class Invocation(Struct, frozen=True, kw_only=True):
     """Every test is checked, not only those that are marked, use the fixture or have a cassette."""
     record: Literal["missing", "all"] | None
     update: bool
+    accept: str
+    """The reason for which today's findings are accepted, if they are."""
+    prune: bool
     probe: ProbeMode
     _by_folder: dict[Path, Settings] = {}
+    _accepted: dict[Path, dict[str, list[Accepted]]] = {}
+    _layers: dict[Path, LayerFolder] = {}
 
     def settings_for(self, folder: Path) -> Settings:
         """For the tests in a folder. In a monorepo they need not be the rootdir's."""
         if folder not in self._by_folder:
             self._by_folder[folder] = settings.load(folder, self.settings)
         return self._by_folder[folder]
+
+    def accepted_in(self, file: Path) -> dict[str, list[Accepted]]:
+        """By test, as they were when the run began."""
+        if file not in self._accepted:
+            self._accepted[file] = accepted.load(file, self.paths.show(file))
+        return self._accepted[file]
+
+    def layers_in(self, folder: Path) -> LayerFolder:
+        if folder not in self._layers:
+            self._layers[folder] = LayerFolder(folder, self.paths.show)
+        return self._layers[folder]

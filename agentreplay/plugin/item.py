@@ -9,8 +9,12 @@ import pytest
 from msgspec import structs
 
 from agentreplay.app.settings import MarkOptions, Settings
+from agentreplay.core.accepted import Acceptance
+from agentreplay.core.decide import Terms
+from agentreplay.core.errors import InputError
 from agentreplay.core.model.verdict import Run
-from agentreplay.core.rules import RULES, unchecked
+from agentreplay.core.rules import RULES, unchecked, unstable
+from agentreplay.core.rules.unchecked import FILE_UNUSABLE
 from agentreplay.core.snapshot import Layout, without_secrets
 from agentreplay.intercept.clock.stepping import Clock
 from agentreplay.plugin import credentials, wants_replay
@@ -22,6 +26,7 @@ from agentreplay.session.replay import Replay
 from agentreplay.session.responder import Live, Responder, Watch
 from agentreplay.session.result import PendingResult, SnapshotCheck
 from agentreplay.session.session import Session
+from agentreplay.storage import accepted
 
 if TYPE_CHECKING:
     from agentreplay.probe.child import ProbeChild
@@ -153,25 +158,46 @@ class CheckedItem:
         if self._probe:
             result.layouts, renamed = without_secrets(layouts, secrets.hide)
             result.secrets = {renamed[old]: n for old, n in secrets.redactor.checksums().items() if old in renamed}
-        elif final:
-            result = self._against_snapshot(run, layouts)
+        else:
+            self._set_terms(result)
+            if final:
+                self._against_snapshot(result, layouts)
+            else:
+                result.add()
         result.run = secrets.in_run(result.run)
         return result
 
-    def _against_snapshot(self, run: Run, layouts: list[Layout]) -> PendingResult:
+    def _set_terms(self, result: PendingResult) -> None:
+        """What the user has allowed or accepted, for the findings so far and for those of the probe."""
+        varying = (each for each in self.session.allowances if RULES[each.rule] in unstable.RULES)
+        result.terms = Terms(self.session.settings.rules, [structs.replace(each, optional=True) for each in varying])
+        file, names = self.paths.base(self.item.path) / accepted.NAME, self.paths.names_in_project(self.item)
+        try:
+            known = self._invocation.accepted_in(file)
+        except InputError as error:
+            result.add(FILE_UNUSABLE.finding(str(error), help="correct it, or restore it from version control"))
+            return
+        name = next((name for name in names if name in known), None)
+        name = name or names[self.session.secrets.in_name(names[0]) != names[0]]
+        result.acceptance = Acceptance(known.get(name, ()), self._invocation.accept)
+        result.accepted_under = str(file), name
+
+    def _against_snapshot(self, result: PendingResult, layouts: list[Layout]) -> None:
         item, paths, invocation = self.item, self.paths, self._invocation
-        path = paths.snapshot(item)
+        # An entry is dropped only once the probe has looked for it again.
+        renewing = (invocation.accept or invocation.prune) and result.acceptance.for_the_probe(result.run)
+        probe = "always" if renewing and invocation.probe == "auto" else invocation.probe
         check = SnapshotCheck(
-            test=self.name,
             header=paths.test_name(item, paths.base(item.path)),
-            path=path,
-            name=paths.show(path),
-            settings=self.session.settings,
+            path=paths.snapshot(item),
+            layers=invocation.layers_in(paths.layer_folder(item.path)),
+            max_drop=self.session.settings.max_drop,
             update=invocation.update,
             recording=bool(invocation.record),
-            probe=invocation.probe if self._options.probe else "never",
+            probe=probe if self._options.probe else "never",
+            refused=self.session.refused,
         )
-        result = check.compare(run, layouts, self.session.secrets.hide)
+        check.compare(result, layouts, self.session.secrets.hide)
+        result.layer_folder = str(check.layers.path)
         if result.snapshot:
             result.path = str(paths.snapshot(item, secret=result.snapshot.test != check.header))
-        return result

@@ -20,6 +20,7 @@ import pytest
 
 SNAPSHOT_EXTENSION = "prompt"
 SNAPSHOT_FOLDER = "__snapshots__"
+LAYER_FOLDER = "_layers"
 _MAX_NAME = 80
 _PROJECT_FILES = ("pyproject.toml", "pytest.toml", "pytest.ini", "tox.ini", "setup.cfg", "setup.py", ".git")
 _OTHERS_JSON = re.compile(rb'\W*?(?:\[|\{\s*(?:\}|"(?!agentreplay")(?:[^"]+"|[^"]{20})))')
@@ -44,6 +45,7 @@ class Paths:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self.stores = cache(self._find_stores)
+        self.layer_folder = cache(self._find_layer_folder)
         self._module_stores = cache(self._find_module_stores)
         self._module_folders = cache(self._find_module_folders)
         self._configured_store = cache(self._read_cassette_dir)
@@ -92,6 +94,11 @@ class Paths:
         folder = item.path.parent / SNAPSHOT_FOLDER / item.path.stem
         return [folder / f"{name}.{SNAPSHOT_EXTENSION}" for name in _file_names(item)]
 
+    def names_in_project(self, item: pytest.Item) -> list[str]:
+        """The test's usual name, then the one for a test whose id holds a secret."""
+        usual = self.test_name(item, self.base(item.path))
+        return [usual, f"{usual.partition('::')[0]}::{_file_names(item)[1]}"]
+
     def test_name(self, item: pytest.Item, start: Path | None = None) -> str:
         """Like a node id, but with the module's whole path, so that no two tests share it."""
         module = item.path.relative_to(start).as_posix() if start else self.show(item.path)
@@ -99,6 +106,15 @@ class Paths:
 
     def show(self, path: Path) -> str:
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+    def _find_layer_folder(self, module: Path) -> Path:
+        """The nearest that there is. With no project file to go by, the base may differ from one run to the next."""
+        base = self.base(module)
+        above = [folder for folder in module.parents if folder.is_relative_to(base) or not _is_project(base)]
+        places = [folder / SNAPSHOT_FOLDER / LAYER_FOLDER for folder in above]
+        if (real := module.resolve()) != module:
+            places.append(self.layer_folder(real))
+        return next((place for place in places if place.is_dir()), base / SNAPSHOT_FOLDER / LAYER_FOLDER)
 
     def _find_module_folders(self, module: Path) -> list[Path]:
         folders = [store.module_folder(module) for store in self._module_stores(module)]
@@ -125,8 +141,7 @@ class Paths:
     def _find_stores(self, folder: Path) -> list[Store]:
         """The store of the folder's project, then every other that a run from some rootdir may have filled."""
         above = [folder, *folder.parents]
-        projects = (base for base in above if any((base / name).exists() for name in _PROJECT_FILES))
-        project = next(projects, self.root if self.root in above else folder)
+        project = next(filter(_is_project, above), self.root if self.root in above else folder)
         others = [Store(base / "cassettes", base) for base in above]
         others += [Store(chosen.folder, base) for base in above if (chosen := self._configured_store(base))]
         own = self._configured_store(project) or Store(project / "cassettes", project)
@@ -142,6 +157,10 @@ class Paths:
 
 def names_within_module(item: pytest.Item) -> list[str]:
     return [*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.name]
+
+
+def _is_project(folder: Path) -> bool:
+    return any((folder / name).exists() for name in _PROJECT_FILES)
 
 
 def _claims_too(outer: Store, store: Store, module: Path) -> bool:

@@ -48,12 +48,16 @@ def _register(config: pytest.Config, options: Any, job: str | None) -> None:
     register, paths = config.pluginmanager.register, Paths(config)
     if config.inipath:
         settings.refuse_misplaced(config.inipath)
+    if (reason := options.agent_replay_accept) is not None and not reason.strip():
+        raise InputError("--agent-replay-accept needs a reason, which is stored with each finding")
     invocation = Invocation(
         settings=settings.load(config.rootpath),
         paths=paths,
         everything=bool(job) or asked_for(options),
         record=None if job else options.agent_replay_record,
-        update=not job and getattr(options, "update_snapshots", False),
+        update=not job and bool(reason or getattr(options, "update_snapshots", False)),
+        accept=reason.strip() if reason and not job else "",
+        prune=options.agent_replay_prune,
         probe="never" if job else options.agent_replay_probe,
     )
     dispatcher = Dispatcher(invocation.settings, paths.root, _blocked, everything=invocation.everything)

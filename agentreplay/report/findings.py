@@ -9,13 +9,13 @@ from agentreplay.report import escaping, picture, wording
 
 
 def title(finding: Finding) -> str:
-    return escaping.line(f"{finding.severity}[{finding.rule}]: {wording.headline(finding)}")
+    return escaping.line(f"{wording.label(finding)}[{finding.rule}]: {wording.headline(finding)}")
 
 
 def describe(finding: Finding, *, gutter: str = "   |  ") -> str:
     """`gutter` leads each line of the excerpt."""
     lines = [title(finding)]
-    if place := wording.place(finding):
+    if place := wording.position(finding):
         lines.append(f"  --> {place}")
     lines += [gutter + text if text else gutter.rstrip() for text in wording.excerpt(finding)]
     for label, text in wording.remarks(finding):

@@ -80,7 +80,7 @@ def _causes(causes: Sequence[Cause], anchors: dict[int, str]) -> Iterator[Html]:
 
 def _title(finding: Finding) -> list[Html]:
     return [
-        tag("span.rule", finding.rule, title=finding.severity),
+        tag("span.rule", "accepted: " * bool(finding.accepted) + finding.rule, title=finding.severity),
         tag("span.message", _prose(wording.headline(finding))),
     ]
 
@@ -95,7 +95,7 @@ def _prose(text: str) -> Iterator[str]:
 
 
 def _explanation(finding: Finding, more: Sequence[Html] = ()) -> Html:
-    place = wording.place(finding)
+    place = wording.position(finding)
     diff = [*([tag("div.place", place)] if place else []), *_diff(wording.excerpt(finding))]
     remarks = (
         part

@@ -12,7 +12,7 @@ from agentreplay.report import escaping, findings, overview, wording
 from agentreplay.report.overview import Cause, Row
 
 # Bytes for each part that can grow. With the fixed text they stay under the 65,536 characters of a comment.
-_TABLE, _SECTION, _NOTICES = 16_000, 10_000, 3_000
+_TABLE, _SECTION, _NOTICES = 16_000, 8_000, 3_000
 _ROWS, _LINES, _LINE, _NAME = 50, 40, 400, 120
 
 
@@ -22,9 +22,11 @@ def render(verdict: Verdict) -> str:
     blocks = [f"## {_status(verdict.passed)} Prompt cache {_plain(wording.outcome(verdict))}"]
     if suite.tokens.total:
         blocks.append(_lead(suite))
-    sections: dict[str, list[Cause]] = {"Errors": [], "Paid once": [], "Warnings": [], "Notes": []}
+    sections: dict[str, list[Cause]] = {"Errors": [], "Paid once": [], "Warnings": [], "Accepted": [], "Notes": []}
     for cause in overview.causes(verdict):
-        sections["Paid once" if cause.finding.one_off else f"{cause.finding.severity.title()}s"].append(cause)
+        finding = cause.finding
+        kind = "Accepted" if finding.accepted else "Paid once" if finding.one_off else f"{finding.severity.title()}s"
+        sections[kind].append(cause)
     if rows:
         blocks.append(_table(rows, suite, wording.noun(verdict.runs)))
         blocks += [f"<sub>{note.replace('<', '&lt;')}</sub>" for note in overview.footnotes(verdict, suite)]

@@ -126,7 +126,7 @@ class Cause(Struct):
 
 
 def causes(verdict: Verdict) -> list[Cause]:
-    """Errors, then warnings, then notes. Each rule comes once before any comes again, so that limits cut repeats."""
+    """By severity. Within each, a rule comes once before any comes again, so that limits cut repeats."""
     found = []
     for group in verdict.causes():
         group.sort(key=lambda pair: -pair[1].lost_tokens)
@@ -136,9 +136,9 @@ def causes(verdict: Verdict) -> list[Cause]:
     seen: Counter[tuple[str, str]] = Counter()
 
     def rank(cause: Cause) -> tuple[int, int]:
-        kind = cause.finding.severity, cause.finding.rule
+        kind = wording.label(cause.finding), cause.finding.rule
         seen[kind] += 1
-        return ("error", "warning", "note").index(cause.finding.severity), seen[kind]
+        return ("error", "warning", "accepted", "note").index(kind[0]), seen[kind]
 
     return sorted(found, key=rank)
 

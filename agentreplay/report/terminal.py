@@ -17,7 +17,7 @@ _RUNS, _CONVERSATIONS, _CAUSES, _PICTURES, _NOTICES = 15, 5, 8, 3, 10
 _STYLES = {
     r"^error\[.*?\]|^FAIL|^agentreplay failed.*": "1;31",
     r"^warning\[.*?\]": "1;33",
-    r"^note\[.*?\]|(?<=^   = )help:": "1;36",
+    r"^(?:note|accepted)\[.*?\]|(?<=^   = )help:": "1;36",
     r"^agentreplay passed.*": "1;32",
     r"(?<=^   \|  )-.*": "31",
     r"(?<=^   \|  )\+.*|(?<=  )=+(?=[#. ])(?! [a-z])": "32",
@@ -44,12 +44,13 @@ def _limit(default: int, verbosity: int) -> int | None:
 
 
 def _causes(causes: Sequence[Cause], verbosity: int, detail: bool) -> Iterator[list[str]]:
-    for severity, group in groupby(causes, lambda cause: cause.finding.severity):
+    for severity, group in groupby(causes, lambda cause: wording.label(cause.finding)):
         alike, brief = list(group), []
         shown = alike[: _limit(_CAUSES, verbosity)]
         in_full = {
             "error": detail,
             "warning": verbosity >= 0,
+            "accepted": verbosity > 0 or (detail and verbosity == 0),
             "note": verbosity > 0 or (detail and verbosity == 0),
         }[severity]
         for cause in shown:
@@ -62,7 +63,8 @@ def _causes(causes: Sequence[Cause], verbosity: int, detail: bool) -> Iterator[l
             else:
                 # Request numbers are each run's own.
                 finding = cause.finding if len(cause.runs) == 1 else replace(cause.finding, request=None, requests=[])
-                brief.append(f"{findings.title(finding)} in {wording.counted(cause.runs)}")
+                cost = f": {wording.cost(finding)}" if finding.accepted and finding.lost_tokens else ""
+                brief.append(f"{findings.title(finding)} in {wording.counted(cause.runs)}{cost}")
         if rest_of_them := alike[len(shown) :]:
             brief.append(f"{overview.omitted(rest_of_them)} (-v shows all)")
         yield brief

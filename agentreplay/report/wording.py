@@ -20,6 +20,9 @@ def outcome(verdict: Verdict) -> str:
         reasons = [f"{failed:,} of {counted(verdict.runs)}"] if failed else []
         reasons += dict.fromkeys(finding.rule for finding in verdict.findings if finding.severity == "error")
         result = f"failed: {', '.join(reasons)}"
+    findings = [*verdict.findings, *(finding for run in verdict.runs for finding in run.findings)]
+    if accepted := sum(bool(finding.accepted) for finding in findings):
+        result += f", {count(accepted, 'finding')} accepted"
     apis = sum((Counter(run.unmodelled) for run in verdict.runs), Counter[str]())
     unchecked = [f"{count(number, 'request')} to {api}" for api, number in apis.most_common()]
     if any(finding.rule == UNCHECKED_REQUEST.id for finding in verdict.findings):
@@ -54,7 +57,11 @@ def hit_requests(finding: Finding) -> set[int]:
     return {number for number in (finding.request, *finding.requests) if number is not None}
 
 
-def place(finding: Finding) -> str | None:
+def label(finding: Finding) -> str:
+    return "accepted" if finding.accepted else finding.severity
+
+
+def position(finding: Finding) -> str | None:
     return f"{finding.path}, line {finding.line}" if finding.path and finding.line else finding.path
 
 
@@ -65,11 +72,11 @@ def excerpt(finding: Finding) -> list[str]:
 
 def remarks(finding: Finding) -> list[tuple[str, str]]:
     """What follows the excerpt, each with its label. The lines of code have none."""
-    labelled = [("cost", _cost(finding)), ("", _origin(finding)), *(("note", note) for note in finding.notes)]
-    return [(label, text) for label, text in [*labelled, ("help", finding.help)] if text]
+    labelled = [("cost", cost(finding)), ("", _origin(finding)), *(("note", note) for note in finding.notes)]
+    return [(name, text) for name, text in [*labelled, ("accepted", finding.accepted), ("help", finding.help)] if text]
 
 
-def _cost(finding: Finding) -> str:
+def cost(finding: Finding) -> str:
     if not finding.lost_tokens:
         return ""
     tokens = f"about {count(round(finding.lost_tokens, 3 - len(str(finding.lost_tokens))), 'token')}"
@@ -88,6 +95,8 @@ def _origin(finding: Finding) -> str:
     parts = []
     if reads := finding.clock_reads:
         parts.append(f"clock read at {'one of ' * (len(reads) > 1)}{', '.join(reads)}")
+    elif finding.written_at:
+        parts.append(f"text written at {finding.written_at}")
     if finding.sent_from:
         parts.append(f"request sent from {finding.sent_from}")
     return ", ".join(parts)

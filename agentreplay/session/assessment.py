@@ -20,12 +20,14 @@ from agentreplay.session.declarations import Declarations
 from agentreplay.session.incidents import Incidents
 from agentreplay.session.log import RequestLog, Sent
 
+_RECORDERS = ("vcr", "cassetter")
+
 
 class Assessment:
     """The analysis of the requests that a test has sent so far."""
 
     def __init__(
-        self, name: str, options: MarkOptions, mode: Mode, log: RequestLog, declarations: Declarations
+        self, name: str, options: MarkOptions, mode: Mode, log: RequestLog, declarations: Declarations, completed: bool
     ) -> None:
         self._options, self._settings, self._declarations = options, log.settings, declarations
         self.unreadable: Finding | None = None
@@ -37,6 +39,9 @@ class Assessment:
             exchange = sent.capture.so_far() if sent.capture else sent.exchange
             if sent.answer.mode == "watched" or sent.answer.refusal:  # no time passes, however slow this machine is
                 exchange.time, exchange.latency = time, 0
+            # A provider would have had a request that a recorder refused. A mock may raise to play a failure.
+            if sent.refused_by and (sent.refused_by in _RECORDERS or not completed):
+                exchange.ended = ""
             time = exchange.time or 0
             try:
                 self._add(analysis, sent)

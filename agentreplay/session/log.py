@@ -34,6 +34,10 @@ class Sent(Struct, frozen=True, kw_only=True, eq=False):
     """The latest compaction that had no request of its own."""
     clock_reads: tuple[str, ...]
 
+    @property
+    def refused_by(self) -> str | None:
+        return self.capture.refused_by if self.capture else None
+
 
 class RequestLog:
     """A test's requests, and what is needed to read them. A cassette is read with the same pieces and readers, so

@@ -127,9 +127,18 @@ class Session(Listener):
         return bool(self._incidents.fatal)
 
     @property
+    def refused(self) -> bool:
+        """A mock or another recorder raised in place of a response."""
+        return any(sent.refused_by for sent in self._log.sent)
+
+    @property
+    def allowances(self) -> list[Allowance]:
+        return self._declarations.allowances
+
+    @property
     def empty(self) -> bool:
         """There is nothing to check: no cassette, model call, declaration or incident."""
-        declared = self._declarations.forks or self._declarations.allowances
+        declared = self._declarations.forks or not all(each.optional for each in self.allowances)
         troubled = self.stopped or self._incidents.unchecked
         return not (self._responder.mode != "watched" or declared or troubled or self._log.model_calls())
 
@@ -153,7 +162,7 @@ class Session(Listener):
 
         `completed` if the test's body passed; `final` if no more requests will come.
         """
-        assessment = Assessment(name, options, self.mode, self._log, self._declarations)
+        assessment = Assessment(name, options, self.mode, self._log, self._declarations, completed)
         if assessment.unreadable:
             self._incidents.block(assessment.unreadable)
         review = self._responder.review(self.clock, completed=completed, broken=assessment.broken)

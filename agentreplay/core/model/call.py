@@ -34,12 +34,14 @@ class Fork(Struct, frozen=True):
     kind: Literal["fork", "compaction"] = "fork"
 
 
-class Allowance(Struct, frozen=True):
+class Allowance(Struct, frozen=True, omit_defaults=True):
     """A user's permission for a rule to be broken in `times` requests of a run; None for any number."""
 
     rule: str
     reason: str
     times: int | None = 1
+    optional: bool = False
+    """It was given to many tests at once, so this one need not use it."""
 
 
 class Call(Struct, kw_only=True, eq=False):

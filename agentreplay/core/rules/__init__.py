@@ -17,6 +17,11 @@ RULES: dict[str, Rule] = {
 }
 
 
+def can_be_allowed(rule: str) -> bool:
+    """Only a rule about requests can."""
+    return RULES[rule] not in (*gates.RULES, *unchecked.RULES, layering.LAYER_CHANGED)
+
+
 def explain(trace: Trace) -> Iterator[Claim]:
     """Every lost token is claimed exactly once, so the findings add up to the measured loss."""
     unclaimed = {step.number: loss.tokens for step, loss in trace.losses.items()}

@@ -10,6 +10,7 @@ from msgspec import Struct
 from agentreplay.core.change import Change
 from agentreplay.core.conversations.step import Step
 from agentreplay.core.model.finding import Finding, Severity
+from agentreplay.core.places import place_of
 
 
 class Case(Enum):
@@ -45,12 +46,17 @@ class Rule(Struct, frozen=True):
     fix: str
 
     def finding(self, message: str, **details: Any) -> Finding:
-        details = {"severity": self.level, "help": self.fix} | details
+        details = {"severity": self.level, "help": self.fix, "place": place_of(details.get("path"))} | details
         return Finding(rule=self.id, message=message, **details)
 
     def claim(
         self, message: str, step: Step, case: Case = Case.PLAIN, change: Change | None = None, **details: Any
     ) -> Claim:
-        place = {"path": change.path, "line": change.line} if change else {}
+        place = position(change) if change else {}
         about = {"request": step.number, "requests": [step.number], "sent_from": step.call.source}
         return Claim(self.finding(message, **about | place | details), case, change)
+
+
+def position(change: Change) -> dict[str, Any]:
+    """The fields of a finding that say where."""
+    return {"path": change.path, "line": change.line, "place": place_of(change.path, change.tool)}

@@ -5,7 +5,8 @@ from __future__ import annotations
 from agentreplay.core.divergence import Divergence
 from agentreplay.core.model.finding import Finding
 from agentreplay.core.model.prompt import Tier
-from agentreplay.core.rules.rule import Rule
+from agentreplay.core.places import BETWEEN_RUNS
+from agentreplay.core.rules.rule import Rule, position
 from agentreplay.core.snapshot import Difference
 from agentreplay.core.volatile import Volatility
 
@@ -47,6 +48,10 @@ _BY_VOLATILITY: dict[Volatility, tuple[Rule, str]] = {
 }
 
 
+def rule_for(volatility: Volatility) -> Rule:
+    return _BY_VOLATILITY[volatility][0]
+
+
 def name(volatility: Volatility, divergence: Divergence, between: str) -> tuple[Rule, str]:
     rule, cause = _BY_VOLATILITY[volatility]
     whole_list = divergence.tier is Tier.TOOLS and divergence.verb != "changed"
@@ -56,13 +61,13 @@ def name(volatility: Volatility, divergence: Divergence, between: str) -> tuple[
 def between_runs(volatility: Volatility, difference: Difference, clock_reads: list[str]) -> Finding:
     """What the probe found. Its cost falls on other runs, so it is no part of this run's measured loss."""
     (rule, cause), layout, layer = _BY_VOLATILITY[volatility], difference.layout, difference.layer
+    where = position(difference.change)
     return rule.finding(
         f"{cause} {layer.scope} layer `{layer.name}` changes between runs",
         request=layout.request,
         requests=[layout.request],
         sent_from=layout.source,
-        path=difference.change.path,
-        line=difference.change.line,
+        **where | {"place": where["place"] + BETWEEN_RUNS},
         excerpt=difference.change.excerpt(str),  # the layouts have lost their secrets already
         lost_tokens=layout.shared[-1].end,
         clock_reads=clock_reads,

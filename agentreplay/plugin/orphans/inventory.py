@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import pytest
 from msgspec import Struct
 
+from agentreplay.core.errors import InputError
+from agentreplay.plugin.invocation import Invocation
 from agentreplay.plugin.orphans import stored
 from agentreplay.plugin.orphans.collection import Collection
 from agentreplay.plugin.paths import SNAPSHOT_FOLDER, Paths, names_within_module
+from agentreplay.storage import accepted
 
 
 class Orphan(Struct, frozen=True):
@@ -38,9 +43,12 @@ class Inventory(Struct, kw_only=True):
     """Every test that has a file was selected."""
     orphans: list[Orphan] = []
     claimants: list[Claimant] = []
+    gone: list[tuple[str, str]] = []
+    """The tests that have accepted findings and no longer exist: the file of those, and the test's name in it."""
 
 
-def take_inventory(collection: Collection, session: pytest.Session, paths: Paths) -> Inventory:
+def take_inventory(collection: Collection, session: pytest.Session, invocation: Invocation) -> Inventory:
+    paths = invocation.paths
     places = {item: _places(item, paths) for item in collection.items(session)}
     folders = {item.path.parent for item in places}
     stores = {store for folder in {paths.root, *folders} for store in paths.stores(folder)}
@@ -62,7 +70,26 @@ def take_inventory(collection: Collection, session: pytest.Session, paths: Paths
         for kind in kinds
         if found.isdisjoint(kind)
     ]
-    return Inventory(whole=whole, orphans=orphans, claimants=claimants)
+    gone = list(_gone_with_accepted_findings(list(places), collected, collection, invocation))
+    return Inventory(whole=whole, orphans=orphans, claimants=claimants, gone=gone)
+
+
+def _gone_with_accepted_findings(
+    items: list[pytest.Item], collected: set[Path], collection: Collection, invocation: Invocation
+) -> Iterator[tuple[str, str]]:
+    """A test that is defined and was not collected may exist in another environment."""
+    paths, source = invocation.paths, cache(stored.read_source)
+    for base in {paths.root, *(paths.base(item.path) for item in items)}:
+        with suppress(InputError):  # which each of its tests reports
+            if not (tests := invocation.accepted_in(base / accepted.NAME).keys() - {accepted.SUITE}):
+                continue
+            names = {name for item in items if paths.base(item.path) == base for name in paths.names_in_project(item)}
+            functions = {name.partition("[")[0] for name in names}
+            for test in sorted(tests - names):
+                module, function = base / test.partition("::")[0], test.partition("[")[0]
+                renamed = function in functions or function.rpartition("::")[2] not in source(module).defined
+                if (module in collected and renamed) or (collection.covers(module) and not module.exists()):
+                    yield str(base / accepted.NAME), test
 
 
 class _PossibleUses:

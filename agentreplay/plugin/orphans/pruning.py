@@ -34,13 +34,13 @@ def tidy(inventory: Inventory, outcomes: Mapping[str, str], paths: Paths, *, pru
         else:
             unused.append(paths.show(path) + (_delete(path) if prune else ""))
     gone = f"{count(len(unused), 'file')} of tests that are gone"
-    notices = _listing(f"pruned {gone}:", unused, None) if prune else []
-    notices += _listing(f"{gone}; `--agent-replay-prune` deletes them:", unused, _LISTED) if not prune else []
-    notices += _listing(f"kept {count(len(kept), 'file')} that no test in this run uses:", kept, _LISTED)
+    notices = listing(f"pruned {gone}:", unused, None) if prune else []
+    notices += listing(f"{gone}; `--agent-replay-prune` deletes them:", unused, _LISTED) if not prune else []
+    notices += listing(f"kept {count(len(kept), 'file')} that no test in this run uses:", kept, _LISTED)
     return notices or (["nothing was pruned: this run has shown no file to be unused"] if prune else [])
 
 
-def _listing(headline: str, lines: list[str], limit: int | None) -> list[str]:
+def listing(headline: str, lines: list[str], limit: int | None) -> list[str]:
     more = [f"and {len(lines) - limit:,} more"] if limit and len(lines) > limit else []
     return ["\n  ".join([headline, *lines[:limit], *more])] if lines else []
 
