@@ -33,9 +33,9 @@ def frameworks(session: nox.Session) -> None:
 
 @nox.session(venv_backend="uv")
 def lowest(session: nox.Session) -> None:
-    """The test suite with the oldest dependencies that pyproject.toml allows."""
+    """The test suite with the oldest dependencies that pyproject.toml allows, and an SDK that is on httpx."""
     session.install("--resolution=lowest-direct", "--compile-bytecode", ".[test]")
-    session.run("pytest", "-n", "auto", *session.posargs)
+    session.run("pytest", "-n", "auto", "--ignore=tests/test_example.py", *session.posargs)  # it needs a newer SDK
 
 
 @nox.session

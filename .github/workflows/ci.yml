@@ -27,6 +27,7 @@ jobs:
           - { session: tests, python: "3.12" }
           - { session: tests, python: "3.13" }
           - { session: frameworks, python: "3.11" }
+          - { session: lowest, python: "3.11" }
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -35,9 +36,9 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - name: Let Chromium start its sandbox
-        if: matrix.session == 'tests'
+        if: matrix.session == 'tests' || matrix.session == 'lowest'
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - run: python -m pip install nox
+      - run: python -m pip install nox uv
       - run: nox --force-python "$PYTHON" --session "$SESSION"
         env:
           PYTHON: ${{ matrix.python }}

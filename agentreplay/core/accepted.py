@@ -49,9 +49,10 @@ class Acceptance(Struct, frozen=True):
             old, now = known.get(key := (finding.rule, finding.place)), today[key]
             if reason := old.reason if old and not _is_worse(now, old, run) else self.reason * run.completed:
                 return structs.replace(finding, severity="note", accepted=reason, help="")
-            grown = [f"it was accepted at {_size(old)}, and has grown to {_size(now)}"] if old else []
-            notes = list(dict.fromkeys([*finding.notes, *grown]))
-            return structs.replace(finding, severity="error", accepted="", notes=notes)
+            grown = f"it was accepted at {_size(old)}, and has grown to {_size(now)}\n" if old else ""
+            return structs.replace(
+                finding, severity="error", accepted="", help=grown + finding.help.removeprefix(grown)
+            )
 
         return structs.replace(run, findings=list(map(judged, run.findings)))
 

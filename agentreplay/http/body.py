@@ -59,7 +59,7 @@ class Pieces(dict[bytes, bytes]):
             return Body({name: self._cut_field(name, raw) for name, raw in _cut_object(data).items()})
         except RecursionError:
             raise jsontext.too_deep() from None
-        except ValueError:
+        except (ValueError, msgspec.DecodeError):
             pass
         try:  # msgspec refuses lone surrogates and NaN, which clients do send
             value = jsontext.loads(bytes(data))

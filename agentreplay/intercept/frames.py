@@ -7,13 +7,14 @@ import sys
 import sysconfig
 from functools import cache
 from pathlib import Path
-from types import FrameType, ModuleType
+from types import ModuleType
 
 from msgspec import Struct
 
+from agentreplay.intercept import handovers
+
 _NOT_THE_USERS = (str(Path(__file__).parent.parent), sysconfig.get_path("stdlib"), "<")
 _INSTALLED = re.compile(r"(?:site|dist)-packages[/\\]")
-_RUNNERS = ("pluggy", "_pytest")  # nothing of the user's is above these
 
 
 class Origin(Struct, frozen=True):
@@ -52,10 +53,8 @@ def _namespace(module: ModuleType) -> dict[str, object]:
 def origin(root: Path) -> Origin:
     line = caller = None
     callers = []
-    frame: FrameType | None = sys._getframe(1)
-    while frame and not (module := frame.f_globals.get("__name__", "")).startswith(_RUNNERS):
-        callers.append(f"{module}:{frame.f_code.co_qualname}")
-        if line is None and (file := user_file(frame.f_code.co_filename, root)):
-            line, caller = f"{file}:{frame.f_lineno}", callers[-1]
-        frame = frame.f_back
+    for code, number, module in handovers.stack():
+        callers.append(f"{module}:{code.co_qualname}")
+        if line is None and (file := user_file(code.co_filename, root)):
+            line, caller = f"{file}:{number}", callers[-1]
     return Origin(line, tuple(callers), caller)

@@ -50,7 +50,8 @@ def settle(results: Iterable[PendingResult], gone: Iterable[tuple[str, str]], in
 
 def offer(verdict: Verdict, results: Iterable[PendingResult]) -> list[str]:
     """For a project that has accepted nothing yet. After that, each finding's own help is the better advice."""
-    files = {result.accepted_under[0] for result in results if any(map(is_acceptable, result.run.findings))}
+    curable = (each for each in results if each.run.completed and any(map(is_acceptable, each.run.findings)))
+    files = {result.accepted_under[0] for result in curable}
     if verdict.passed or all(Path(file).exists() for file in files):
         return []
     return ["to start from here and fail only on new findings:\n  pytest --agent-replay-accept='found at adoption'"]

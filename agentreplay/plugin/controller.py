@@ -17,12 +17,13 @@ from agentreplay.core.accepted import Acceptance
 from agentreplay.core.decide import decide_for_suite
 from agentreplay.core.errors import InputError
 from agentreplay.core.model.finding import Finding
-from agentreplay.core.model.verdict import Tokens, Verdict
+from agentreplay.core.model.verdict import Run, Tokens, Verdict
 from agentreplay.core.rules.gates import against_floors
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE, NOTHING_CHECKED
 from agentreplay.core.text import count
 from agentreplay.intercept.clock.real import monotonic
 from agentreplay.intercept.credentials import environment
+from agentreplay.intercept.frames import user_modules
 from agentreplay.plugin import PROBE_VARIABLE, accepting
 from agentreplay.plugin.invocation import Invocation
 from agentreplay.plugin.orphans.collection import Collection
@@ -44,6 +45,8 @@ class _WorkerReport(Struct):
     inventory: Inventory
     findings: list[Finding]
     """About model calls that belong to no test."""
+    modules: list[str]
+    """The user's files that it has imported."""
 
 
 class Controller:
@@ -64,6 +67,7 @@ class Controller:
         self._secrets = Secrets(invocation.settings.redact)
         self._secrets.notice(variables=environment.replaced)
         self._inventory: Inventory | None = None
+        self._modules: set[Path] = set()
         self._verdict = Verdict()
         self._started, self._workers = monotonic(), 0
         self._concluded = False
@@ -75,6 +79,7 @@ class Controller:
         if packed := getattr(node, "workeroutput", {}).get("agentreplay"):
             worker = unpack(packed, _WorkerReport)
             self._inventory = worker.inventory
+            self._modules.update(map(Path, worker.modules))
             self._verdict.findings += [finding for finding in worker.findings if finding not in self._verdict.findings]
         if error:
             message = f"worker {node.gateway.id} died, so results may be missing"
@@ -85,7 +90,9 @@ class Controller:
         config = self._config
         outside_tests = self._dispatcher.findings()
         if hasattr(config, "workeroutput"):
-            config.workeroutput["agentreplay"] = pack(_WorkerReport(self._take_inventory(session), outside_tests))
+            modules = list(map(str, user_modules(self._invocation.paths.root)))
+            worker = _WorkerReport(self._take_inventory(session), outside_tests, modules)
+            config.workeroutput["agentreplay"] = pack(worker)
             return
         tests = reported_tests(reports)
         self._verdict.findings += outside_tests
@@ -121,6 +128,7 @@ class Controller:
             verdict.notices.append("a shard: the suite's floors and `nothing-checked` are left to `agentreplay report`")
 
         verdict.runs = [result.run for result in results]
+        self._locate(verdict.runs)
         gate.apply_gates(verdict, self._invocation.settings, self._fail_under)
         verdict.findings += () if verdict.partial else self._against_own_floors(results)
         for result, priced in zip(results, verdict.runs, strict=True):
@@ -178,6 +186,16 @@ class Controller:
             verdict.notices += accepting.offer(verdict, [*results, whole])
         except InputError as error:
             verdict.findings.append(FILE_UNUSABLE.finding(str(error), help=""))
+
+    def _locate(self, runs: list[Run]) -> None:
+        if runs := [run for run in runs if any(each.excerpt and each.severity != "note" for each in run.findings)]:
+            from agentreplay.plugin.sources import Sources
+
+            paths = self._invocation.paths
+            modules = self._modules.union(user_modules(paths.root))
+            sources = Sources((path for path in modules if not self._collection.is_test_file(path.name)), paths)
+            for run in runs:
+                sources.locate(run)
 
     def _take_inventory(self, session: pytest.Session) -> Inventory:
         return take_inventory(self._collection, session, self._invocation)

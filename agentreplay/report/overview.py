@@ -100,7 +100,7 @@ def total(rows: Sequence[Row]) -> Row:
 def footnotes(verdict: Verdict, suite: Row) -> list[str]:
     """What a reader must know to take the figures rightly."""
     skipped = sum(run.skipped for run in verdict.runs)
-    unfinished = [run for run in verdict.runs if not run.completed]
+    unfinished = [run for run in verdict.runs if not (run.completed or run.errors)]
     notes = [
         (suite.estimated, "~ estimated: some token counts have no recorded total behind them"),
         (suite.upper_bound, "<= upper bound: the provider does not promise cache hits"),

@@ -9,6 +9,7 @@ from agentreplay.app.settings import Settings
 from agentreplay.core.decide import decide_for_suite
 from agentreplay.core.model.finding import Finding
 from agentreplay.core.rules.unchecked import HOOK_MOVED
+from agentreplay.intercept import handovers
 from agentreplay.intercept.clients import CLIENTS
 from agentreplay.intercept.patches import Patches, moved
 from agentreplay.intercept.router import Blocked, Listener, Router
@@ -35,6 +36,7 @@ class Dispatcher:
         self._sockets = Sockets(self.router, self.patches)
         self._threads = Threads(self.patches, self._thread_blocked)
         self.children = Children(self.router, self.patches, self._threads, self._current_guard)
+        handovers.install(self.patches)
         for client in CLIENTS:
             client.install(self.router, self.patches)
         self._outside = self.new_guard(settings, Guard if everything else PlaceholderGuard)

@@ -145,11 +145,13 @@ class SnapshotCheck(Struct, frozen=True, kw_only=True):
             result.add(*changes, *dropped)
 
     def _hold_unused_allowances(self, result: PendingResult, layouts: list[Layout]) -> None:
-        """One for a leak that shows only between runs is used if the probe finds that leak."""
-        if self.probe != "never" and any(layout.shared for layout in layouts):
+        """One for a leak that shows only between runs is used if the probe finds that leak. Without the probe, nobody
+        can tell."""
+        if any(layout.shared for layout in layouts):
             rules = {allowance.rule for allowance in result.terms.allowances}
-            result.held = [error for error in result.run.errors if error.place in rules]
-            result.run.findings = [finding for finding in result.run.findings if finding not in result.held]
+            unused = [error for error in result.run.errors if error.place in rules]
+            result.run.findings = [finding for finding in result.run.findings if finding not in unused]
+            result.held = unused if self.probe != "never" else []
 
     def _load(self, result: PendingResult) -> Snapshot | None:
         """A damaged file fails the run unless it is about to be replaced. One of a newer format never is."""

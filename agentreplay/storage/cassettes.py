@@ -120,7 +120,7 @@ def from_document(document: Any, name: str, pieces: Pieces) -> Cassette:
         raise InputError(f"{name}: the cassette has format {version}, newer than this release's {FORMAT}; upgrade")
     try:
         stored = msgspec.convert(document, _Document)
-    except ValueError as error:
+    except msgspec.ValidationError as error:
         raise InputError(f"{name}: the cassette is damaged ({error})") from None
     reader = _Reader(pieces)
     exchanges = []

@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 TWO_TESTS = """
     def test_one():
         Agent().run()
@@ -14,7 +16,7 @@ TWO_TESTS = """
 def test_a_rewording_fails_once_and_is_accepted_offline(project):
     project.tests(TWO_TESTS)
     project.record()
-    cassettes = project.files("*.json")
+    before = project.stored()
     project.edit("agent.py", "a careful coding", "a thorough coding")
 
     result = project.replay()
@@ -24,8 +26,8 @@ def test_a_rewording_fails_once_and_is_accepted_offline(project):
 
     project.replay("--snapshot-update").assert_outcomes(passed=2)
     assert project.replay().ret == 0
-    assert project.files("*.json") == cassettes
-    assert b"a thorough coding" in project.files("test_one.prompt").popitem()[1]
+    [changed] = [data for name, data in project.stored().items() if before[name] != data]
+    assert b"a thorough coding" in changed
 
 
 def test_a_fall_in_the_hit_rate_fails_and_a_small_move_leaves_the_files_alone(project):
@@ -51,7 +53,7 @@ def test_syrupy_never_takes_our_snapshots_for_unused(project):
     project.tests(TWO_TESTS + "\n    def test_own(snapshot):\n        assert snapshot == 1\n")
     project.record("--snapshot-update")
     snapshots = project.files("*.prompt")
-    assert len(snapshots) == 2
+    assert len(project.files("test_*.prompt")) == 2
     assert project.pytest().ret == 0
     project.edit("test_agent.py", 'Agent().run("another task")', "assert False")
     for arguments in (("--snapshot-update",), ("--agent-replay", "--snapshot-update", "-k", "own or one")):
@@ -76,11 +78,9 @@ def test_files_hold_in_another_folder_and_time_zone_and_with_windows_line_ending
             agent.run()
     """)
     project.record().assert_outcomes(passed=1)
-    snapshot = project.files("*.prompt").popitem()[1].decode()
-    assert (
-        "## memory (project)\n- system[1]\n  | # Memory\n  | In <root>/src\n\n## context (session)\n- system[2]\n\n"
-        in snapshot
-    )
+    snapshot = b"".join(project.files("*.prompt").values()).decode()
+    assert "- system[1]\n  | # Memory\n  | In <root>/src\n" in snapshot
+    assert "## context (session)\n- system[2]\n\n" in snapshot
     assert "odd <U+000D>\n  | <U+200B><U+0020>\n" in snapshot
 
     moved = shutil.copytree(project.path, project.path.parent / f"{project.path.name}-moved")
@@ -95,11 +95,11 @@ def test_files_hold_in_another_folder_and_time_zone_and_with_windows_line_ending
 
 def test_a_damaged_snapshot_is_named_and_a_newer_one_is_never_replaced(project):
     damages = {
-        "cut": (lambda data: data[:-400], "cut short"),
+        "cut": (lambda data: data[:-40], "cut short"),
         "merged": (lambda data: data.replace(b"## system", b"<<<<<<< HEAD\n## system"), "merge-conflict"),
         "pointer": (lambda _: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         "baseline": (lambda data: data.replace(b" read,", b" red,"), "header is damaged"),
-        "newer": (lambda data: data.replace(b"format 1", b"format 2"), "newer than"),
+        "newer": (lambda data: data.replace(b"format 2", b"format 3"), "newer than"),
     }
     project.tests(f"@pytest.mark.parametrize('n', {list(damages)})\ndef test(n): Agent().run()")
     project.record()
@@ -118,7 +118,7 @@ def test_any_test_id_gets_files_of_its_own(project):
     ids = ["a", "A", "../../up", "a/b", "a_b", "é" * 300, "é" * 300 + "x", "con:*?", ""]
     project.tests(f"@pytest.mark.parametrize('n', {ids})\ndef test(n): Agent().run(f'task {{n}}')")
     project.record("-n2").assert_outcomes(passed=len(ids))
-    names = project.files("*.json") | project.files("*.prompt")
+    names = project.files("*.json") | project.files("test*.prompt")
     assert len({name.lower() for name in names}) == 2 * len(ids)
     assert all(name.count("/") == 2 and name.isascii() and len(name) < 130 for name in names)
     result = project.replay()
@@ -138,8 +138,72 @@ def test_root_in_a_snapshot_stands_for_a_folder_above_the_test_and_for_nothing_e
     project.tests(source, "tests/test_agent.py")
     monkeypatch.setenv("FOLDER", f"{project.path}/tests/out")
     project.record()
-    project.edit("tests/__snapshots__/test_agent/test.prompt", "<root>/tests/out", "<root>/out")  # another rootdir's
+    [layer] = project.files("system-*.prompt")
+    project.edit(layer, "<root>/tests/out", "<root>/out")  # another rootdir's
     assert project.replay().ret == 0
     for folder in (f"{project.path}/src/out", "anywhere/out"):
         monkeypatch.setenv("FOLDER", folder)
         assert project.replay().errors == {"test": ["layer-changed"]}
+
+
+SHORT = """
+    import os
+    def test():
+        agent, change = Agent(), os.environ.get("CHANGE")
+        agent.system, agent.tools = lambda: [text("Be brief.")], lambda: TOOLS[:1]
+        agent.model = "claude-opus-4-8" if change == "model" else MODEL
+        marker = {"markers": None, "lifetime": {"type": "ephemeral", "ttl": "1h"}}.get(change, {"type": "ephemeral"})
+        agent.aside("Hello", cache_control=marker)
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "excerpt"),
+    [
+        ("model", ["- claude-sonnet-4-6", "+ claude-opus-4-8"]),
+        ("markers", ["- the newest message: 5 minutes", "+ none"]),
+        ("lifetime", ["- the newest message: 5 minutes", "+ the newest message: 1 hour"]),
+    ],
+)
+def test_the_model_and_the_markers_are_watched_in_a_prompt_too_short_to_cache(project, monkeypatch, change, excerpt):
+    project.tests(SHORT)
+    project.record()
+    monkeypatch.setenv("CHANGE", change)
+    [finding] = project.replay().runs["test"]["findings"]
+    assert (finding["rule"], finding["severity"], finding["excerpt"][1:]) == ("layer-changed", "error", excerpt)
+
+
+def test_a_format_1_snapshot_gates_until_an_update_migrates_it(project):
+    project.tests("""
+        def test():
+            agent = Agent()
+            agent.system, agent.tools = lambda: [text("Be brief.")], list
+            agent.aside("Hello")
+    """)
+    project.record()
+    shutil.rmtree(project.path / "__snapshots__")
+    project.write(
+        "__snapshots__/test_agent/test.prompt",
+        """\
+        agentreplay snapshot, format 1
+        test: test_agent.py::test
+        probed: yes
+        baseline: 0% of a possible 0% (27 tokens, 0 read, 0 written, 0 possible)
+
+        # main
+
+        ## system (global)
+        - system[0]
+          | Be brief.
+
+        end of snapshot
+        """,
+    )
+    assert project.replay().ret == 0
+    project.edit("test_agent.py", "Be brief.", "Be short.")
+    assert project.replay().errors == {"test": ["layer-changed"]}
+    project.edit("test_agent.py", "Be short.", "Be brief.")
+    project.replay("--snapshot-update")
+    stored = b"".join(project.files("*.prompt").values())
+    assert (b"format 1" in stored, b"(27 tokens," in stored, b"claude-sonnet-4-6" in stored) == (False, True, True)
+    assert project.replay().ret == 0

@@ -2,11 +2,11 @@
 
 import pytest
 
-from agentreplay.app.settings import Settings
 from agentreplay.core.model.verdict import RequestResult, Run, Tokens
 from agentreplay.core.snapshot import Snapshot
-from agentreplay.session.result import SnapshotCheck
+from agentreplay.session.result import PendingResult, SnapshotCheck
 from agentreplay.storage import snapshots
+from agentreplay.storage.layers import LayerFolder
 
 
 @pytest.mark.parametrize(("read", "rewritten"), [(4890, True), (4910, False), (5090, False), (5110, True)])
@@ -14,11 +14,10 @@ def test_a_baseline_is_rewritten_once_the_hit_rate_moves_by_more_than_a_point(tm
     path = tmp_path / "test.prompt"
     snapshots.save(path, Snapshot(test="t.py::test", baseline=Tokens(10_000, 5000, 0, 5000), conversations={}))
     check = SnapshotCheck(
-        test="t.py::test",
         header="t.py::test",
         path=path,
-        name=path.name,
-        settings=Settings(),
+        layers=LayerFolder(tmp_path),
+        max_drop=2,
         update=True,
         recording=False,
         probe="never",
@@ -26,4 +25,5 @@ def test_a_baseline_is_rewritten_once_the_hit_rate_moves_by_more_than_a_point(tm
     request = RequestResult(
         number=1, conversation="main", total_tokens=10_000, read_tokens=read, write_tokens=0, possible_tokens=read
     )
-    assert bool(check.compare(Run(name="test", requests=[request]), [], str).snapshot) == rewritten
+    check.compare(result := PendingResult(test="test", run=Run(name="test", requests=[request])), [], str)
+    assert bool(result.snapshot) == rewritten

@@ -26,7 +26,7 @@ def explain(trace: Trace) -> Iterator[Claim]:
     """Every lost token is claimed exactly once, so the findings add up to the measured loss."""
     unclaimed = {step.number: loss.tokens for step, loss in trace.losses.items()}
     for claim in (claim for check in _CHECKS for claim in check(trace)):
-        number, wanted = claim.finding.request, claim.finding.lost_tokens
+        number, wanted = claim.payer or claim.finding.request, claim.finding.lost_tokens
         if number is None or not wanted:
             yield claim
             continue

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from agentreplay.core.cache.simulator import Miss
 from agentreplay.core.conversations.step import Step
 from agentreplay.core.model.policy import SIGNIFICANT, Entries
@@ -134,18 +136,22 @@ def unmarked(trace: Trace, step: Step, case: Case) -> Iterator[Claim]:
     before, places = loss.source.prompt, trace.uses[loss.source].breakpoints
     last = places[-1].prefix if places else None
     path = step.prompt.last_block(loss.shared).path
-    if not last or not use.breakpoints:
-        yield NO_BREAKPOINT.claim(
-            "a prefix is sent again with no marker", step, case, path=path, lost_tokens=loss.tokens
-        )
+    ours, help_ = [place.prefix for place in use.breakpoints], None
+    if not last or not ours:
+        rule, lacks = NO_BREAKPOINT, not ours
+        message = "a prefix is sent again with no marker" if lacks else "a prefix that is sent again had no marker"
     elif step.parent and not step.cut and (loss.behind or before.earlier(last, loss.shared) is last):
-        message = "the history after the last breakpoint is paid in full on each turn"
+        rule, message = UNCACHED_HISTORY, "the history after the last breakpoint is paid in full on each turn"
+        path, lacks = before.end.path, bool(loss.behind) or ours[-1] is not step.prompt.end
         if loss.tokens < SIGNIFICANT and in_history(last) and last.block in before.newest_message():
             case, message = Case.HARMLESS, "what follows the newest message's marker is cached a turn late"
-        yield UNCACHED_HISTORY.claim(message, step, case, path=before.end.path, lost_tokens=loss.tokens)
     else:
-        message, help_ = "requests share a prefix that no breakpoint ends", f"put a marker on {path}"
-        yield MISPLACED_BREAKPOINT.claim(message, step, case, path=path, lost_tokens=loss.tokens, help=help_)
+        rule, message = MISPLACED_BREAKPOINT, "requests share a prefix that no breakpoint ends"
+        help_, lacks = f"put a marker on {path}", step.prompt.last_block(loss.shared) not in ours
+    # A request with the right marker reads nothing if the one before it wrote nothing.
+    culprit = step if lacks else loss.source
+    claim = rule.claim(message, culprit, case, path=path, lost_tokens=loss.tokens, help=help_ or rule.fix)
+    yield structs.replace(claim, payer=step.number)
 
 
 def _below_minimum(trace: Trace, step: Step, source: Step) -> Iterator[Claim]:

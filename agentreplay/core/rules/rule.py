@@ -32,6 +32,8 @@ class Claim(Struct, frozen=True):
     finding: Finding
     case: Case = Case.PLAIN
     change: Change | None = None
+    payer: int | None = None
+    """The request that loses the tokens, if that is not the one to blame."""
 
 
 class Rule(Struct, frozen=True):

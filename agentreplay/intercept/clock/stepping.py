@@ -135,9 +135,9 @@ class Clock:
             return followed
 
         def following_async(sleep: Callable[..., Any]) -> Callable[..., Any]:
-            async def followed(delay: float, result: Any = None) -> Any:
+            async def followed(delay: float, *arguments: Any, **options: Any) -> Any:
                 with self._sleeping(delay) as wait:
-                    return await sleep(wait, result)
+                    return await sleep(wait, *arguments, **options)
 
             return followed
 
@@ -146,8 +146,8 @@ class Clock:
         # With no argument these two ask the system for the time, past every clock library.
         patches.wrap(time, "ctime", lambda ctime: lambda at=None: ctime(time.time() if at is None else at))
         patches.wrap(time, "asctime", lambda asctime: lambda at=None: asctime(at or time.localtime()))
-        if asyncio := sys.modules.get("asyncio"):
-            patches.wrap(asyncio, "sleep", following_async)
+        for library in filter(None, map(sys.modules.get, ("asyncio", "anyio"))):  # the SDKs wait with anyio's
+            patches.wrap(library, "sleep", following_async)
         try:
             yield
         finally:

@@ -52,8 +52,10 @@ class Collection:
 
     def test_files(self) -> list[Path]:
         """Anywhere in the project, since another job may run the tests that `testpaths` leaves out."""
-        patterns = self._config.getini("python_files")
-        return [folder / n for folder, names in self._walk(".") for n in names if any(fnmatch(n, p) for p in patterns)]
+        return [folder / name for folder, names in self._walk(".") for name in names if self.is_test_file(name)]
+
+    def is_test_file(self, name: str) -> bool:
+        return any(fnmatch(name, pattern) for pattern in self._config.getini("python_files"))
 
     def folders_with(self, name: str) -> set[Path]:
         """Among those where pytest looks for tests."""
