@@ -17,6 +17,7 @@ from agentreplay.core.rules import RULES, unchecked, unstable
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE
 from agentreplay.core.snapshot import Layout, without_secrets
 from agentreplay.intercept.clock.stepping import Clock
+from agentreplay.intercept.credentials import environment
 from agentreplay.plugin import credentials, wants_replay
 from agentreplay.plugin.cassette_file import CassetteFile
 from agentreplay.plugin.invocation import Invocation
@@ -76,6 +77,8 @@ class CheckedItem:
         """Starts a loopback endpoint that lasts until the test ends, and returns its URL."""
         from agentreplay.session.endpoint import serving
 
+        if not (self.session.goes_live or self._cassette.path.exists()):  # so that the child gets as far as a call
+            self._resources.enter_context(environment.lending(["ANTHROPIC_API_KEY", "OPENAI_API_KEY"]))
         return self._resources.enter_context(serving(self.session, self._dispatcher.router))
 
     def mark_incomplete(self) -> None:

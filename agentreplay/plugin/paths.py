@@ -23,7 +23,7 @@ SNAPSHOT_FOLDER = "__snapshots__"
 LAYER_FOLDER = "_layers"
 _MAX_NAME = 80
 _PROJECT_FILES = ("pyproject.toml", "pytest.toml", "pytest.ini", "tox.ini", "setup.cfg", "setup.py", ".git")
-_OTHERS_JSON = re.compile(rb'\W*?(?:\[|\{\s*(?:\}|"(?!agentreplay")(?:[^"]+"|[^"]{20})))')
+_OTHERS_JSON = re.compile(rb'\W*\{\s*"(?!agentreplay")(?:[^"]+"|[^"]{20})')
 
 
 class Store(NamedTuple):

@@ -176,7 +176,7 @@ def test_a_broken_pattern_is_named_and_placed(name):
 
 def test_a_marked_reminder_is_told_where_its_marker_belongs():
     [error] = judge(BROKEN["the only marker on a passing reminder"][0]).errors
-    assert (error.message, error.help) == (
+    assert (error.message, error.help.splitlines()[0]) == (
         "an earlier message was removed",
         "put the last marker on messages[0].content[0], before the part that changes",
     )

@@ -81,3 +81,9 @@ def project(pytester, server, monkeypatch):
     monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # an edit within the second would not be seen
     return Project(pytester, server)
+
+
+@pytest.fixture
+def dummy_key(monkeypatch):
+    """For a story whose tests call a model with no cassette. They are lent no key."""
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy-key-0000")

@@ -51,6 +51,7 @@ def test_a_call_without_a_cassette_is_blocked_and_named(project, monkeypatch):
     assert "Error" not in result.text
 
 
+@pytest.mark.usefixtures("dummy_key")
 def test_a_call_during_collection_is_blocked_even_if_swallowed(project):
     project.tests("import contextlib\nwith contextlib.suppress(BaseException): Agent().run()\ndef test(): pass")
     result = project.replay()

@@ -31,6 +31,7 @@ def test_without_the_flag_the_floor_is_for_the_whole_suite_only(project):
     assert (project.pytest().ret, project.pytest("test_agent.py::test_a").ret) == (1, 0)
 
 
+@pytest.mark.usefixtures("dummy_key")
 def test_a_request_that_cannot_be_judged_fails_and_an_unmodelled_api_is_named(project):
     project.tests(
         MOCKED
@@ -66,6 +67,7 @@ def test_a_request_that_cannot_be_judged_fails_and_an_unmodelled_api_is_named(pr
 
 
 @pytest.mark.parametrize("arguments", [(), ("-n2",)])
+@pytest.mark.usefixtures("dummy_key")
 def test_a_rerun_hides_no_break_and_junit_has_each_test_once(project, arguments):
     project.tests(
         MOCKED

@@ -90,7 +90,7 @@ def test_a_new_test_with_no_key_is_told_how_to_record(project):
     assert "pytest --agent-replay-record=missing test_agent.py::test_anthropic" in result.text
 
 
-@pytest.mark.parametrize("content", ['[{"request": {}}]', '{"http-interactions": []}', "{}"])
+@pytest.mark.parametrize("content", ['[{"request": {}}]', '{"http-interactions": []}'])
 def test_another_recorders_json_neither_wakes_the_plugin_nor_is_overwritten(project, content):
     project.write("cassettes/test_agent/test.json", content)
     project.tests("import sys\ndef test(): assert 'agentreplay.session' not in sys.modules")

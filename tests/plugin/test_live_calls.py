@@ -165,6 +165,7 @@ def test_a_worker_that_one_test_started_serves_the_next(project):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.usefixtures("dummy_key")
 def test_a_call_in_a_child_process_fails_at_once_by_name(project):
     project.tests("""
         import multiprocessing
@@ -246,6 +247,7 @@ def test_a_listed_host_opens_its_own_addresses_only(project):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs signals")
+@pytest.mark.usefixtures("dummy_key")
 def test_a_test_does_not_wait_for_a_thread_that_a_blocked_call_has_ended(project):
     project.tests("""
         import queue, threading

@@ -120,14 +120,14 @@ def test_each_leak_is_named_with_its_line_and_never_accepted(project):
     assert sorted(project.junit()) == sorted(
         (name, "failure" if name in expected else "passed") for name in recorded.runs
     )
-    assert [name.rpartition("/")[2] for name in project.files("*.prompt")] == [
+    assert [name.rpartition("/")[2] for name in project.files("test*.prompt")] == [
         "test_fixed_date.prompt",
         "test_session_layer.prompt",
     ]
 
     again = project.replay("--snapshot-update", "-n2", "-k", "uuid or order or fixed", probe="auto")
     assert again.errors == {name: rules for name, rules in expected.items() if "uuid" in name or "order" in name}
-    assert len(project.files("*.prompt")) == 2
+    assert len(project.files("test*.prompt")) == 2
 
 
 def test_a_time_rebuilt_each_turn_is_told_from_other_reads(project):

@@ -86,7 +86,7 @@ def test_an_interrupted_recording_resumes_and_its_partial_files_are_cleared(proj
     project.edit("test_agent.py", "os.fsync = ", "")
     project.server.seen.clear()
     assert project.record(mode="missing").ret == 0
-    assert (len(project.stored()), project.files(".*.partial"), len(project.server.seen)) == (6, {}, 3)
+    assert (len(project.stored()), project.files(".*.partial"), len(project.server.seen)) == (3 + 3 + 4, {}, 3)
     assert project.replay().ret == 0
 
 

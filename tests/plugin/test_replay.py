@@ -1,9 +1,11 @@
 """Recording and replaying through the real SDK."""
 
+import inspect
 import json
 import random
 
 import pytest
+from anthropic.resources.beta.messages import Messages
 
 
 def test_every_way_of_calling_records_and_replays(project):
@@ -74,7 +76,8 @@ def test_every_way_of_calling_records_and_replays(project):
     recorded = project.record()
     recorded.assert_outcomes(passed=10)
     assert len(project.files("cassettes/test_agent/*.json")) == 9
-    assert any("thread" in seen["body"] and "system" not in seen["body"] for seen in project.server.seen)
+    on_thread = any("thread" in seen["body"] and "system" not in seen["body"] for seen in project.server.seen)
+    assert on_thread == ("thread" in inspect.signature(Messages.tool_runner).parameters)
 
     replayed, parallel = project.replay(), project.replay("-n2")
     replayed.assert_outcomes(passed=10)

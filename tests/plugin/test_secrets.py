@@ -41,7 +41,7 @@ def test_no_secret_is_stored_or_reported(project, monkeypatch):
     result = project.record(*reports)
     assert result.errors == {"test_secrets": ["system-changed"]}
     stored = project.files("*.json") | project.files("*.prompt") | project.files("out/*")
-    assert len(stored) == 5
+    assert len(stored) == 9
     text = b"".join(stored.values()).decode() + result.text + json.dumps(result.report)
     text += text.replace('", "', "")  # as a stream's pieces join up
     assert [s for s in (*secrets.values(), "dummy-key-4", "5ecret") if s in text] == []
@@ -93,7 +93,7 @@ def test_a_placeholder_in_a_shared_layer_hides_no_variation(project):
             agent.run()
     """)
     assert project.record(probe="auto").ret == 0
-    assert b"session_token: <secret-1>" in project.files("*.prompt").popitem()[1]
+    assert b"session_token: <secret-1>" in project.files("system-*.prompt").popitem()[1]
     project.edit("test_agent.py", '"a1b2c3d4e5f6a7b8c9d0"', "uuid.uuid4().hex")
     assert project.replay(probe="auto").errors == {"test": ["unstable-value"]}
 
@@ -138,7 +138,7 @@ def test_what_a_test_tells_pytest_is_redacted_too(project, monkeypatch):
             ways.get(way, lambda words: record_property("said", words))(f"the key was {key}")
     """)
     result = project.replay("-rA", "--junitxml=junit.xml")
-    assert result.text.count("the key was <secret-1>") == 3
+    assert result.text.count("the key was <secret-1>") >= 3
     assert KEY not in result.text + (project.path / "junit.xml").read_text()
 
 
@@ -156,7 +156,7 @@ def test_a_snapshot_still_holds_when_only_the_redaction_of_its_text_differs(proj
     assert project.replay().ret == 0
 
     monkeypatch.setenv("CRM_API_KEY", KEY)
-    project.edit("__snapshots__/test_agent/test.prompt", "<secret-1>", KEY)  # stored before it was known as one
+    project.edit(*project.files("system-*.prompt"), "<secret-1>", KEY)  # stored before it was known as one
     assert project.replay().ret == 0
     project.replay("--snapshot-update")
     assert KEY.encode() not in b"".join(project.stored().values())

@@ -44,7 +44,7 @@ def test_a_fall_in_the_hit_rate_fails_and_a_small_move_leaves_the_files_alone(pr
 
     project.edit("agent.py", '"cache_control": {"type": "ephemeral"},', "")
     project.settings("rules = {uncached-history = 'off'}")
-    assert project.replay().errors == {"test_one": ["hit-rate-dropped"], "test_two": ["hit-rate-dropped"]}
+    assert list(project.replay().errors.values()) == [["layer-changed", "hit-rate-dropped"]] * 2
     project.replay("--snapshot-update")
     assert project.replay().ret == 0
 

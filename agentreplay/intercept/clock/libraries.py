@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
-from types import FrameType, ModuleType
+from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
 import time_machine
@@ -53,8 +53,8 @@ def _with_freezegun(now: Reading) -> Iterator[None]:
         return
     from freezegun import api
 
-    _prepare_pydantic(api)
     patches = Patches()
+    _prepare_pydantic(api, patches)
     patches.set(api, "call_stack_inspection_limit", 0)  # or reads near the top of a thread get the real time
     for name in ("monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns"):
         patches.set(api, f"fake_{name}", getattr(api, f"real_{name}"))
@@ -72,10 +72,12 @@ def _with_freezegun(now: Reading) -> Iterator[None]:
         patches.undo()
 
 
-def _prepare_pydantic(freezegun: ModuleType) -> None:
+def _prepare_pydantic(freezegun: ModuleType, patches: Patches) -> None:
     """pydantic knows dates by their class, which freezegun swaps for a subclass."""
     import pydantic.v1
+    from pydantic._internal import _generate_schema
 
+    patches.set(_generate_schema, "datetime", SimpleNamespace(**vars(dt)))  # older ones look it up on each use
     if not hasattr(freezegun.FakeDate, "__get_pydantic_core_schema__"):
         pydantic.TypeAdapter(dt.datetime)  # so that it has met the real class first
         freezegun.FakeDate.__get_pydantic_core_schema__ = classmethod(lambda *_: {"type": "date"})

@@ -43,7 +43,7 @@ def redact_report(report: pytest.TestReport, hide: Hide) -> None:
         report.wasxfail = hide(report.wasxfail)
     if isinstance(report.longrepr, tuple):  # a skip's place and reason
         report.longrepr = *report.longrepr[:2], hide(report.longrepr[2])
-    elif report.failed and (hidden := hide(text := report.longreprtext)) != text:
+    elif report.longrepr and (hidden := hide(text := report.longreprtext)) != text:
         headline = getattr(getattr(report.longrepr, "reprcrash", None), "message", text)
         report.longrepr = f"{hide(headline)}\n\n{hidden}"
 
