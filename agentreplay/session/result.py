@@ -22,9 +22,7 @@ from agentreplay.storage import snapshots
 from agentreplay.storage.layers import LayerFolder
 
 _CHURN = 1  # points that the hit rate may move without its baseline being rewritten
-_RECORD_AGAIN = (
-    "if the edit is meant, renew the test's own responses, then run `pytest --agent-replay --snapshot-update`"
-)
+_RECORD_AGAIN = "if the edit is meant, make the test pass again, then run `pytest --agent-replay --snapshot-update`"
 
 ProbeMode = Literal["auto", "always", "never"]
 
@@ -102,7 +100,8 @@ class SnapshotCheck(Struct, frozen=True, kw_only=True):
         result.add()
         self._hold_unused_allowances(result, layouts)
         run = result.run
-        if not (run.completed or self.refused) or not run.tokens.total:
+        # A suite with responses of its own often fails on a changed request, and the snapshot may tell why.
+        if not (run.completed or self.refused or (stored and run.mode == "watched")) or not run.tokens.total:
             return
         if any(error.rule != HIT_RATE_LOW.id for error in run.errors):
             return
@@ -122,8 +121,8 @@ class SnapshotCheck(Struct, frozen=True, kw_only=True):
         if due and self.probe != "never":
             result.layouts = [layout for layout in layouts if layout.shared]
         changes = [finding for finding in differences if finding.severity == "error"]
-        if not run.completed:  # so a conversation that is missing says nothing
-            result.add(*(structs.replace(finding, help=_RECORD_AGAIN) for finding in changes if finding.request))
+        if not run.completed:
+            result.add(*(structs.replace(each, help=_RECORD_AGAIN) for each in changes if not _only_lacks(each)))
             return
 
         dropped = list(against_baseline(run, stored.baseline, self.max_drop)) if stored else []
@@ -164,6 +163,11 @@ class SnapshotCheck(Struct, frozen=True, kw_only=True):
                 )
                 result.add(FILE_UNUSABLE.finding(str(error), help=help_))
             return None
+
+
+def _only_lacks(change: Finding) -> bool:
+    """A conversation or a marker may be missing only because the test stopped early."""
+    return change.request is None or (change.path == "markers" and all(line[0] != "+" for line in change.excerpt))
 
 
 def _without_churn(stored: Snapshot, fresh: Snapshot, *, changed: bool, varied: bool, fell: bool) -> Snapshot:

@@ -15,9 +15,11 @@ from tests.core.requests import (
     body,
     history,
     judge,
+    prose,
     rules,
     sent,
     text,
+    tool_round,
     turns,
     user,
 )
@@ -235,3 +237,25 @@ def test_max_drop_applies_beyond_the_fall_of_the_ceiling(now, fails):
     figures = {"total_tokens": now.total, "read_tokens": now.read, "possible_tokens": now.possible}
     run = Run(name="test", requests=[RequestResult(number=1, conversation="main", write_tokens=0, **figures)])
     assert bool(list(gates.against_baseline(run, Tokens(100, 80, 0, 80), 2))) == fails
+
+
+@pytest.mark.parametrize(
+    ("unmarked", "rule"),
+    [({"cache_control": None, "system": RULES}, "no-breakpoint"), ({"cache_control": None}, "uncached-history")],
+)
+def test_the_request_that_lacked_the_marker_is_blamed(unmarked, rule):
+    first = history(0, task=prose(2000))
+    run = judge([body(first, **unmarked), body([*first, *tool_round(0)])])
+    [error] = run.errors
+    assert (error.rule, error.request, error.path) == (rule, 1, "messages[0].content[0]")
+    assert error.lost_tokens == run.tokens.lost
+
+
+def test_a_reordering_names_the_items_and_nothing_else():
+    tools = [TOOLS[0] | {"name": name} for name in ("read", "edit", "grep", "list")]
+    [error] = judge([body(history(0), tools=tools), body(history(1), tools=[tools[i] for i in (0, 2, 1, 3)])]).errors
+    assert error.excerpt == ["- edit, grep", "+ grep, edit"]
+
+    blocks = [text(prose(600, topic)) for topic in ("style", "tests")]
+    [error] = judge([body(history(0), system=blocks), body(history(1), system=blocks[::-1])]).errors
+    assert error.excerpt[1] == '+ "testsa testsa testsa is…", "stylea stylea stylea is…"'

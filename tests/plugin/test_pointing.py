@@ -105,6 +105,24 @@ def test_a_request_that_another_recorder_refuses_is_explained(project, monkeypat
     }
 
 
+def test_a_watched_test_that_fails_by_itself_is_shown_what_changed(project, monkeypatch):
+    project.tests("""
+        import os
+        @pytest.mark.parametrize("cause", ["markers", "flaky"])
+        def test(cause):
+            reply = {"id": "m", "role": "assistant", "content": [text("Done.")]}
+            client = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, json=reply)))
+            agent, broken = Agent(anthropic.Anthropic(api_key="dummy", http_client=client)), os.environ.get("BROKEN")
+            agent.system = lambda: [text(RULES, not (broken and cause == "markers"))]
+            agent.aside("Hello", cache_control=None)
+            assert not broken
+            agent.aside("Hello", model="claude-haiku-4-5", system="Another agent.", tools=[])
+    """)
+    project.replay("--snapshot-update")
+    monkeypatch.setenv("BROKEN", "1")
+    assert project.replay().errors == {"test[markers]": ["layer-changed"]}
+
+
 def test_a_failure_that_a_mock_plays_is_no_request(project):
     project.tests("""
         def test():
