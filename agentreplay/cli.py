@@ -17,6 +17,7 @@ from agentreplay.app import explain, gate, settings
 from agentreplay.app.check import check_files, merge
 from agentreplay.core.accepted import Acceptance
 from agentreplay.core.errors import InputError
+from agentreplay.core.model.verdict import Run, Verdict
 from agentreplay.core.rules.unchecked import FILE_UNUSABLE
 from agentreplay.core.text import visible
 from agentreplay.http.exchange import Exchange
@@ -53,9 +54,7 @@ def _judge(arguments: argparse.Namespace) -> int:
     )
     gate.apply_gates(verdict, project, arguments.fail_under)
     if arguments.command == "report":
-        gate.accept_floors(
-            verdict, Acceptance(accepted.load(Path(accepted.NAME), accepted.NAME).get(accepted.SUITE, ()))
-        )
+        _accept_floors(verdict)
     summary = terminal.summary(
         verdict,
         width=shutil.get_terminal_size((120, 24)).columns,
@@ -70,6 +69,13 @@ def _judge(arguments: argparse.Namespace) -> int:
     if arguments.command == "check" and any(f.rule == FILE_UNUSABLE.id for run in verdict.runs for f in run.findings):
         return 2
     return 0 if verdict.passed else 1
+
+
+def _accept_floors(verdict: Verdict) -> None:
+    here = Path.cwd()
+    if file := next(filter(Path.exists, (folder / accepted.NAME for folder in (here, *here.parents))), None):
+        acceptance = Acceptance(accepted.load(file, str(file)).get(accepted.SUITE, ()))
+        verdict.findings = acceptance.apply(Run(name="", findings=verdict.findings)).findings
 
 
 class _Progress:

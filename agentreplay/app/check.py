@@ -93,7 +93,7 @@ def merge(paths: Sequence[str]) -> Verdict:
             finding
             for finding in shard.findings
             if finding not in merged.findings
-            and not (finding.rule == HIT_RATE_LOW.id and (shard.partial or len(paths) > 1))
+            and not (finding.rule == HIT_RATE_LOW.id and (shard.partial or len(paths) > 1 or finding.accepted))
             and not (finding.rule == NOTHING_CHECKED.id and finding.help == NOTHING_CHECKED.fix)
         ]
     merged.runs.sort(key=lambda run: run.name)

@@ -9,11 +9,10 @@ from pathlib import Path
 from agentreplay import report
 from agentreplay.app.pricing import price_of
 from agentreplay.app.settings import Settings
-from agentreplay.core.accepted import Acceptance
 from agentreplay.core.decide import Terms, decide, decide_for_suite
 from agentreplay.core.errors import InputError
 from agentreplay.core.model.finding import Finding
-from agentreplay.core.model.verdict import Run, Verdict
+from agentreplay.core.model.verdict import Verdict
 from agentreplay.core.rules.gates import against_floors
 from agentreplay.core.rules.unchecked import NOTHING_CHECKED
 from agentreplay.storage import files
@@ -42,13 +41,6 @@ def apply_gates(verdict: Verdict, settings: Settings, fail_under: float | None) 
         finding for finding in decide_for_suite(findings, settings.rules) if finding not in verdict.findings
     ]
     verdict.runs = [decide(run, (), Terms(), prices=price_of) for run in verdict.runs]
-
-
-def accept_floors(verdict: Verdict, acceptance: Acceptance) -> Run:
-    """Applies what is accepted of the suite's own findings, and returns those as a run."""
-    suite = acceptance.apply(Run(name="", findings=verdict.findings, completed=not verdict.partial))
-    verdict.findings = [each for at, each in enumerate(suite.findings) if each not in suite.findings[:at]]
-    return suite
 
 
 def publish(verdict: Verdict, destinations: Iterable[Destination], root: Path) -> list[str]:

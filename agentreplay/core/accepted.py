@@ -26,7 +26,7 @@ class Accepted(Struct, frozen=True, order=True):
     place: str
     requests: int
     percent: int
-    """The share of the test's input that it loses."""
+    """The share of the test's input that it loses, or the points by which it misses a floor."""
     reason: str
 
 
@@ -42,12 +42,13 @@ class Acceptance(Struct, frozen=True):
         if not (self.entries or self.reason):
             return run
         today, known = _entries(run), _by_key(self.entries)
+        new_reason = self.reason if run.completed else ""
 
         def judged(finding: Finding) -> Finding:
             if not (finding.accepted or is_acceptable(finding)):
                 return finding
             old, now = known.get(key := (finding.rule, finding.place)), today[key]
-            if reason := old.reason if old and not _is_worse(now, old, run) else self.reason * run.completed:
+            if reason := old.reason if old and not _is_worse(now, old, run) else new_reason:
                 return structs.replace(finding, severity="note", accepted=reason, help="")
             grown = f"it was accepted at {_size(old)}, and has grown to {_size(now)}\n" if old else ""
             return structs.replace(
@@ -108,7 +109,8 @@ def _entries(run: Run) -> dict[tuple[str, str], Accepted]:
         key: Accepted(
             *key,
             requests=len({number for finding in group for number in finding.requests}),
-            percent=round(100 * sum(finding.lost_tokens for finding in group) / (run.tokens.total or 1)),
+            percent=group[0].shortfall
+            or round(100 * sum(each.lost_tokens for each in group) / (run.tokens.total or 1)),
             reason=group[0].accepted,
         )
         for key, group in groups.items()
@@ -118,15 +120,17 @@ def _entries(run: Run) -> dict[tuple[str, str], Accepted]:
 def _is_worse(now: Accepted, old: Accepted, run: Run) -> bool:
     if now.rule == unstable.UNSTABLE_ORDER.id:  # a random order hits more requests in one run, and fewer in the next
         return False
-    shrunk = run.baseline is not None and 0 < run.tokens.lost <= run.baseline.lost  # the same loss, of less input
+    # The same loss is a larger share of an input that has shrunk.
+    shrunk = now.requests and run.baseline is not None and 0 < run.tokens.lost <= run.baseline.lost
     return now.requests > old.requests or (now.percent > old.percent + _MARGIN and not shrunk)
 
 
 def _is_alike(now: Accepted, old: Accepted) -> bool:
-    by_chance = now.rule == unstable.UNSTABLE_ORDER.id or not now.requests
     close = now.requests == old.requests and abs(now.percent - old.percent) <= _MARGIN
-    return now.reason == old.reason and (close or by_chance)
+    return now.reason == old.reason and (close or now.rule == unstable.UNSTABLE_ORDER.id)
 
 
 def _size(entry: Accepted) -> str:
+    if not entry.requests:
+        return f"{count(entry.percent, 'point')} under the floor"
     return f"{count(entry.requests, 'request')} and {entry.percent}% of the input"

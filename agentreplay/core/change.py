@@ -30,6 +30,13 @@ class Change(Struct, frozen=True, kw_only=True):
     items: tuple[list[tuple[str, str]], ...] = ()
     """In place of the two sides, for blocks in another order: each one's name, or else its text."""
 
+    def lines_gone(self) -> list[str]:
+        """The old side's lines that the new side lacks, as a snapshot shows them."""
+        sides = (side or "" for side in (self.old, self.new))
+        texts = (json.dumps(json.loads(side), indent=2, ensure_ascii=False) if self.is_json else side for side in sides)
+        old, new = (set(visible(text).split("\n")) for text in texts)
+        return sorted(old - new)
+
     def excerpt(self, hide: Hide) -> list[str]:
         if self.items:
             return [f"{sign} {_named(side, hide)}" for sign, side in zip("-+", self.items, strict=True)]

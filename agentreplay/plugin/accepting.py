@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from agentreplay.core.accepted import Accepted, is_acceptable
-from agentreplay.core.model.verdict import Verdict
+from agentreplay.core.accepted import Acceptance, Accepted, is_acceptable
+from agentreplay.core.model.finding import Finding
+from agentreplay.core.model.verdict import Run
 from agentreplay.core.text import count
 from agentreplay.plugin.invocation import Invocation
 from agentreplay.plugin.orphans.pruning import listing
@@ -17,10 +18,21 @@ from agentreplay.storage import accepted
 _LISTED = 10  # entries named in a notice
 
 
+def for_suite(project: Path, findings: list[Finding], invocation: Invocation, *, whole: bool) -> PendingResult:
+    """The findings about a project's tests together, of which the floors can be accepted.
+
+    A part of the suite has another hit rate, so it leaves the entries as they are.
+    """
+    file = project / accepted.NAME
+    acceptance = Acceptance(invocation.accepted_in(file).get(accepted.SUITE, ()), invocation.accept)
+    run = acceptance.apply(Run(name=accepted.SUITE, findings=findings, completed=whole or not acceptance.entries))
+    return PendingResult(test=run.name, run=run, acceptance=acceptance, accepted_under=(str(file), run.name))
+
+
 def settle(results: Iterable[PendingResult], gone: Iterable[tuple[str, str]], invocation: Invocation) -> list[str]:
     """Stores what was accepted and drops what no longer occurs, if asked to. Returns what to tell the user.
 
-    `gone` holds a file and a name for each test that has entries and no longer exists.
+    `gone` holds a file and a name for each test that has entries, and is gone or calls no model.
     """
     changes: defaultdict[str, dict[str, list[Accepted]]] = defaultdict(dict)
     over: list[tuple[str, Accepted]] = []
@@ -45,13 +57,13 @@ def settle(results: Iterable[PendingResult], gone: Iterable[tuple[str, str]], in
     headline += ", now dropped:" if writing else "; `--agent-replay-prune` drops them:"
     lines = [f"{test}: {entry.rule}" + f" at {entry.place}" * bool(entry.place) for test, entry in over]
     stored = f"accepted {count(added, 'finding')} in {', '.join(map(invocation.paths.show, paths))}; commit it"
-    return [*[stored] * bool(added), *listing(headline, lines, _LISTED)]
+    return ([stored] if added else []) + listing(headline, lines, _LISTED)
 
 
-def offer(verdict: Verdict, results: Iterable[PendingResult]) -> list[str]:
+def offer(results: Iterable[PendingResult]) -> list[str]:
     """For a project that has accepted nothing yet. After that, each finding's own help is the better advice."""
     curable = (each for each in results if each.run.completed and any(map(is_acceptable, each.run.findings)))
     files = {result.accepted_under[0] for result in curable}
-    if verdict.passed or all(Path(file).exists() for file in files):
+    if all(Path(file).exists() for file in files):
         return []
     return ["to start from here and fail only on new findings:\n  pytest --agent-replay-accept='found at adoption'"]

@@ -13,7 +13,6 @@ from msgspec import Struct, structs
 from agentreplay.app import gate
 from agentreplay.app.secrets import Secrets
 from agentreplay.app.settings import percentage
-from agentreplay.core.accepted import Acceptance
 from agentreplay.core.decide import decide_for_suite
 from agentreplay.core.errors import InputError
 from agentreplay.core.model.finding import Finding
@@ -36,7 +35,6 @@ from agentreplay.report import terminal
 from agentreplay.session.dispatcher import Dispatcher
 from agentreplay.session.ipc import pack, unpack
 from agentreplay.session.result import PendingResult
-from agentreplay.storage import accepted
 
 
 class _WorkerReport(Struct):
@@ -129,12 +127,19 @@ class Controller:
 
         verdict.runs = [result.run for result in results]
         self._locate(verdict.runs)
-        gate.apply_gates(verdict, self._invocation.settings, self._fail_under)
-        verdict.findings += () if verdict.partial else self._against_own_floors(results)
+        gate.apply_gates(verdict, invocation.settings, self._fail_under)
         for result, priced in zip(results, verdict.runs, strict=True):
             result.run = priced
-        if not interrupted:
-            self._settle_accepted(results, inventory.gone if stop is None and everything else [])
+        findings = [(paths.root, verdict.findings), *(() if verdict.partial else self._against_own_floors(results))]
+        try:
+            suites = [accepting.for_suite(at, found, invocation, whole=inventory.whole) for at, found in findings]
+            verdict.findings = [finding for suite in suites for finding in suite.run.findings]
+            if not interrupted:
+                idle = inventory.without_requests(results, self._collection.outcomes)
+                verdict.notices += accepting.settle([*results, *suites], idle if everything else [], invocation)
+                verdict.notices += accepting.offer([*results, *suites])
+        except InputError as error:
+            verdict.findings.append(FILE_UNUSABLE.finding(str(error), help=""))
         # Suite findings and notices name tests and files, whose ids may hold a secret.
         verdict.findings = list(map(self._secrets.in_finding, verdict.findings))
         verdict.notices = list(map(self._secrets.in_name, verdict.notices))
@@ -165,27 +170,14 @@ class Controller:
         for annotation in self._annotations:
             terminalreporter.line(annotation)
 
-    def _against_own_floors(self, results: list[PendingResult]) -> Iterator[Finding]:
-        """In a monorepo, a package's floors are for its own tests, wherever pytest starts."""
-        for project in sorted({result.project for result in results} - {""}):
-            own = self._invocation.settings_for(Path(project))
-            tokens = Tokens.sum(result.run.tokens for result in results if result.project == project)
+    def _against_own_floors(self, results: list[PendingResult]) -> Iterator[tuple[Path, list[Finding]]]:
+        """By project. In a monorepo, a package's floors are for its own tests, wherever pytest starts."""
+        for project in map(Path, sorted({result.project for result in results} - {""})):
+            own, name = self._invocation.settings_for(project), self._invocation.paths.show(project)
+            tokens = Tokens.sum(result.run.tokens for result in results if result.project == str(project))
             floor = own.fail_under if self._fail_under is None else None
-            for finding in decide_for_suite(against_floors(tokens, floor, own.min_efficiency), own.rules):
-                message = f"{self._invocation.paths.show(Path(project))}: {finding.message}"
-                yield structs.replace(finding, message=message)
-
-    def _settle_accepted(self, results: list[PendingResult], gone: list[tuple[str, str]]) -> None:
-        verdict, invocation = self._verdict, self._invocation
-        file = invocation.paths.root / accepted.NAME
-        try:
-            acceptance = Acceptance(invocation.accepted_in(file).get(accepted.SUITE, ()), invocation.accept)
-            suite = gate.accept_floors(verdict, acceptance)
-            whole = PendingResult(test="", run=suite, acceptance=acceptance, accepted_under=(str(file), accepted.SUITE))
-            verdict.notices += accepting.settle([*results, whole], gone, invocation)
-            verdict.notices += accepting.offer(verdict, [*results, whole])
-        except InputError as error:
-            verdict.findings.append(FILE_UNUSABLE.finding(str(error), help=""))
+            missed = decide_for_suite(against_floors(tokens, floor, own.min_efficiency), own.rules)
+            yield project, [structs.replace(each, message=f"{name}: {each.message}") for each in missed]
 
     def _locate(self, runs: list[Run]) -> None:
         if runs := [run for run in runs if any(each.excerpt and each.severity != "note" for each in run.findings)]:

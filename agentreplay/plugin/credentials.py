@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,14 @@ from typing import Any
 import pytest
 
 from agentreplay.intercept.credentials import environment, libraries
+from agentreplay.intercept.patches import Patches
 from agentreplay.plugin.invocation import Invocation
 from agentreplay.plugin.key_uses import KeyUses
 from agentreplay.plugin.paths import ours_among
 from agentreplay.storage import cassettes
+
+_LOADS_DOTENV = "set_as_environment_variables"
+_REPLACED = f"{libraries.PLACEHOLDER}-kept"  # unlike a lent key, it is not taken back
 
 
 class Credentials:
@@ -34,6 +38,9 @@ class Credentials:
         """Those of the tests that have a cassette."""
         config.add_cleanup(self._whole_run.close)
         config.add_cleanup(self._collection.close)
+        patches = Patches()
+        config.add_cleanup(patches.undo)
+        patches.when_imported("dotenv.main", lambda main: patches.wrap(main.DotEnv, _LOADS_DOTENV, self._loading))
         if self._everything:
             self._whole_run.enter_context(environment.placeholders(environment.model_keys()))
             # Cloud credentials serve more than models, so tests that are not replayed get theirs back.
@@ -63,10 +70,10 @@ class Credentials:
         if self._lent:
             uses = KeyUses(self._lent, self._paths.root)
             self._whole_run.enter_context(environment.lending(uses.set_by_the_suite()))
+            recorded = {item for item in items if self._paths.cassette(item, self._paths.cassette_name(item)).exists()}
+            self._fixtures = {name for item in recorded for name in getattr(item, "fixturenames", ())}
             for item in items:
-                if self._paths.cassette(item, self._paths.cassette_name(item)).exists():
-                    self._fixtures.update(getattr(item, "fixturenames", ()))
-                elif uses.skips_without_key(item):
+                if item not in recorded and uses.skips_without_key(item, self._fixtures):
                     item.add_marker(pytest.mark.skip(reason="it needs a key, and has no cassette"))
         yield
 
@@ -76,6 +83,20 @@ class Credentials:
             return (yield)
         with environment.lending(self._lent):
             return (yield)
+
+    def _loading(self, load: Callable[..., Any]) -> Callable[..., Any]:
+        """A key in a `.env` file counts as one that is set: a lent one does not hide it, and the flag replaces it."""
+
+        def loaded(*arguments: Any) -> Any:
+            with environment.withholding(self._lent):
+                before, result = set(os.environ), load(*arguments)
+                new = environment.model_keys().keys() - before
+            self._lent -= new
+            if self._everything:
+                self._whole_run.enter_context(environment.placeholders(dict.fromkeys(new, _REPLACED)))
+            return result
+
+        return loaded
 
     def _lend_to_project(self, folder: Path) -> None:
         for store in {store.folder for store in self._paths.stores(folder)} - self._searched:

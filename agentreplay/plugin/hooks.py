@@ -85,7 +85,7 @@ class Hooks:
         except BaseException as error:
             if not (test.broke_earlier and isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)):
                 test.mark_incomplete()
-                if isinstance(error, Exception):
+                if isinstance(error, Exception) and not item.get_closest_marker("xfail"):
                     test.session.raised(error)
                 if isinstance(error, KeyboardInterrupt | pytest.exit.Exception) or not test.session.stopped:
                     raise

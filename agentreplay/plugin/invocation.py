@@ -11,7 +11,7 @@ from agentreplay.app import settings
 from agentreplay.app.settings import Settings
 from agentreplay.core.accepted import Accepted
 from agentreplay.plugin.paths import Paths
-from agentreplay.session.result import ProbeMode
+from agentreplay.session.snapshot_check import ProbeMode
 from agentreplay.storage import accepted
 from agentreplay.storage.layers import LayerFolder
 

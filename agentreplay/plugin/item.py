@@ -25,8 +25,9 @@ from agentreplay.session.dispatcher import Dispatcher
 from agentreplay.session.log import RequestLog
 from agentreplay.session.replay import Replay
 from agentreplay.session.responder import Live, Responder, Watch
-from agentreplay.session.result import PendingResult, SnapshotCheck
+from agentreplay.session.result import PendingResult
 from agentreplay.session.session import Session
+from agentreplay.session.snapshot_check import SnapshotCheck
 from agentreplay.storage import accepted
 
 if TYPE_CHECKING:
@@ -166,7 +167,7 @@ class CheckedItem:
             if final:
                 self._against_snapshot(result, layouts)
             else:
-                result.add()
+                result.run = result.acceptance.apply(result.run)
         result.run = secrets.in_run(result.run)
         return result
 
@@ -181,7 +182,7 @@ class CheckedItem:
             result.add(FILE_UNUSABLE.finding(str(error), help="correct it, or restore it from version control"))
             return
         name = next((name for name in names if name in known), None)
-        name = name or names[self.session.secrets.in_name(names[0]) != names[0]]
+        name = name or (names[0] if self.session.secrets.in_name(names[0]) == names[0] else names[1])
         result.acceptance = Acceptance(known.get(name, ()), self._invocation.accept)
         result.accepted_under = str(file), name
 

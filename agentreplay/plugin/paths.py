@@ -108,15 +108,14 @@ class Paths:
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
     def _find_layer_folder(self, module: Path) -> Path:
-        """The nearest that there is, else a new one at the top of the project's tests."""
+        """The nearest that there is, else a new one in the project's folder, where a moved module finds it."""
         base = self.base(module)
         # With no project file to go by, the base may differ from one run to the next.
         above = [folder for folder in module.parents if folder.is_relative_to(base) or not _is_project(base)]
         places = [folder / SNAPSHOT_FOLDER / LAYER_FOLDER for folder in above]
         if (real := module.resolve()) != module:
             places.append(self.layer_folder(real))
-        home = next((folder for folder in (base / "tests", base / "test") if folder in above), base)
-        return next((place for place in places if place.is_dir()), home / SNAPSHOT_FOLDER / LAYER_FOLDER)
+        return next((place for place in places if place.is_dir()), base / SNAPSHOT_FOLDER / LAYER_FOLDER)
 
     def _find_module_folders(self, module: Path) -> list[Path]:
         folders = [store.module_folder(module) for store in self._module_stores(module)]

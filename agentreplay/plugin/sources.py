@@ -26,7 +26,9 @@ _CAUSES = 30  # that are looked for in the whole project, which may be large
 _PHRASE = re.compile(r"(?=.{10}).*[^\W\d]{2}\W+[^\W\d]{2}|[^\x00-\x7f]{5}")  # shorter pieces are found by chance
 _TOKEN = re.compile(r"[^\x00-\x7f]|\w+|\S")
 _NAME = re.compile(r"[\w.:/-]{3,}")
-_TEMPLATES = re.compile(r".*\.(?:md|txt|j2|jinja2?|tmpl|prompt|prompty|ya?ml|toml|json|xml)")
+_TEMPLATES = re.compile(
+    r"(?!(?i:readme|change|history|news|contributing)).*\.(?:md|txt|j2|jinja2?|tmpl|prompt|prompty|ya?ml|toml|json|xml)"
+)
 _SKIPPED = re.compile(r"\..*|__\w+__|cassettes|node_modules|site-packages|docs?|build|dist")
 _RECORDING = re.compile(r"""messages\\?["']|^interactions:|agentreplay|Prompt cache """, re.MULTILINE)
 _LARGEST, _ALL = 2**18, 2**24  # bytes of one template, and of all
@@ -55,7 +57,7 @@ class Sources:
         module = self._paths.root / (run.location or "").rpartition(":")[0]
         run.findings = [
             structs.replace(finding, written_at=f"{self._paths.show(hit.file)}:{hit.line}")
-            if finding.excerpt and finding.severity != "note" and (hit := self._find(finding, module))
+            if _shows_text(finding) and (hit := self._find(finding, module))
             else finding
             for finding in run.findings
         ]
@@ -121,6 +123,11 @@ class _Text:
             return None
         path = next(path for path, text in self._files.items() if piece in text)
         return path, self._files[path].partition(piece)[0].count("\n") + 1
+
+
+def _shows_text(finding: Finding) -> bool:
+    """Markers are described in our words, and not the user's."""
+    return bool(finding.excerpt) and finding.severity != "note" and finding.path != "markers"
 
 
 def _changed(finding: Finding) -> Iterator[tuple[str, int, int]]:

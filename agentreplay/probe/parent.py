@@ -75,6 +75,8 @@ class Probe:
             for test, result in list(pending.items()):
                 observation = seen.get(test)
                 difference = observation and first_difference(result.layouts, observation.layouts)
+                if difference:
+                    result.varying_lines += difference.change.lines_gone()
                 if observation and observation.leaks:
                     result.add(leaks.setdefault(test, observation.leaks[0]))
                 elif observation and difference:

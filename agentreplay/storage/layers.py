@@ -99,8 +99,11 @@ class LayerFolder:
     def _test_files(self) -> Iterator[Path]:
         """In and below the folder's project, but for a project within that has such a folder of its own."""
         top, own = self.path.parents[1], Path(*self.path.parts[-2:])
-        for name, folders, _ in os.walk(top):
-            folder = Path(name)
+        seen: set[Path] = set()
+        for name, folders, _ in os.walk(top, followlinks=True):
+            if (real := (folder := Path(name)).resolve()) in seen:
+                folders.clear()
+            seen.add(real)
             if own.parts[0] in folders:
                 if folder != top and (folder / own).is_dir():
                     folders.clear()

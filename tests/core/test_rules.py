@@ -258,4 +258,4 @@ def test_a_reordering_names_the_items_and_nothing_else():
 
     blocks = [text(prose(600, topic)) for topic in ("style", "tests")]
     [error] = judge([body(history(0), system=blocks), body(history(1), system=blocks[::-1])]).errors
-    assert error.excerpt[1] == '+ "testsa testsa testsa is…", "stylea stylea stylea is…"'
+    assert error.excerpt[1] == '+ "testsa testsa testsa is …", "stylea stylea stylea is …"'

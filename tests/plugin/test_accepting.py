@@ -81,17 +81,19 @@ def test_an_edit_of_the_prompt_leaves_the_entries_standing(project):
 
 
 def test_an_entry_that_no_longer_occurs_is_reported_and_pruned(project, monkeypatch):
-    project.tests(KNOWN + "    def test_gone(): with_modes().run()\n")
+    project.tests(KNOWN + "    def test_gone(): with_modes().run()\n    def test_idle(): with_modes().run()\n")
     project.replay(ACCEPT)
-    project.tests(KNOWN)
+    project.tests(KNOWN + "    def test_idle(): pass\n")
     monkeypatch.setenv("MODE_TURNS", "0")
     result = project.replay()
     assert result.ret == 0
-    result.stdout.fnmatch_lines(["2 accepted findings no longer occur*", "*test_gone: *", "*test_modes: *"])
-    assert len(entries(project)) == 3
+    result.stdout.fnmatch_lines(
+        ["3 accepted findings no longer occur*", "*test_gone: *", "*test_idle: *", "*test_modes: *"]
+    )
+    assert len(entries(project)) == 4
 
     project.replay("--agent-replay-prune", "-k", "healthy")  # which says nothing of the tests that it leaves out
-    assert [test for test, *_ in entries(project)] == ["test_modes", "test_tools"]
+    assert [test for test, *_ in entries(project)] == ["test_idle", "test_modes", "test_tools"]
     project.replay("--agent-replay-prune")
     assert [test for test, *_ in entries(project)] == ["test_tools"]
 
@@ -139,6 +141,9 @@ def test_what_only_the_probe_finds_is_accepted_or_allowed_without_hiding_a_new_l
     unprobed = project.replay("-k", "not allowed")
     assert (unprobed.ret, "2 findings accepted" in unprobed.text) == (0, True)
 
+    project.edit("agent.py", "careful coding", "thorough coding")
+    assert list(project.replay(probe="auto").errors.values()) == [["layer-changed"]] * 3
+
     monkeypatch.setenv("LEAK", "1")
     assert list(project.replay().errors.values()) == [["timestamp-leak"]] * 3
 
@@ -149,6 +154,7 @@ def test_floors_are_accepted_too(project):
     assert project.replay(ACCEPT).ret == 0
     assert [rule for _, rule, _ in entries(project)] == ["hit-rate-low", "system-changed", "hit-rate-low"]
     assert project.replay().ret == 0
+    assert project.replay("--agent-replay-fail-under=90").ret == 1
 
 
 def test_the_file_is_read_as_people_save_it_and_never_replaced_when_damaged(project):

@@ -25,7 +25,9 @@ OTHERS = """
     class TestLive(unittest.TestCase):
         def test(self): pytest.fail("woken")
 
-    @pytest.mark.skipif(os.name == "no such system", reason="another condition")
+    def test_live_by_a_fixture(key): pytest.fail("woken")
+
+    @pytest.mark.skipif(os.name == "no such system", reason="HAS_KEY has nothing to do with it")
     @pytest.mark.agent_replay
     def test_sees_no_key():
         assert not [name for name in os.environ if name.endswith("_API_KEY")]
@@ -37,6 +39,10 @@ CONFTEST = """
     @pytest.fixture(scope="session")
     def client():
         return anthropic.Anthropic()
+
+    @pytest.fixture(scope="session")
+    def key():
+        return os.getenv("ANTHROPIC_API_KEY") or pytest.skip("live")
 """
 
 
@@ -50,7 +56,7 @@ def test_live_tests_stay_asleep_beside_recorded_ones(project):
     project.write("conftest.py", CONFTEST)
     recorded = """
     @needs_key
-    def test_once_live(client): Agent(client).run()
+    def test_once_live(client, key): Agent(client).run()
     """
     project.tests(OTHERS + PICKS_A_PROVIDER + recorded)
     project.tests(OTHERS + "    def test_makes_the_client_first(client): pass\n", "test_a_live.py")
@@ -64,7 +70,7 @@ def test_live_tests_stay_asleep_beside_recorded_ones(project):
         """,
     )
     project.record("-k", "replayed or once_live").assert_outcomes(passed=2)
-    project.replay().assert_outcomes(passed=5, skipped=7)
+    project.replay().assert_outcomes(passed=5, skipped=9)
 
 
 def test_a_suite_that_gives_itself_a_key_has_one(project):
@@ -74,6 +80,19 @@ def test_a_suite_that_gives_itself_a_key_has_one(project):
     project.replay().assert_outcomes(passed=2)
 
 
+def test_a_key_from_a_dotenv_file_counts_as_set(project):
+    project.tests("""
+        import dotenv, os
+        dotenv.load_dotenv(".env")
+        def test_recorded(): Agent().run()
+        def test(): print("it is", os.environ["ANTHROPIC_API_KEY"])
+    """)
+    project.record()
+    project.write(".env", "ANTHROPIC_API_KEY=dummy-from-a-file")
+    assert "it is dummy-from-a-file" in project.pytest("-s").stdout.str()
+    assert "it is agentreplay-placeholder" in project.replay("-s").text
+
+
 def test_a_new_test_with_no_key_is_told_how_to_record(project):
     project.tests("""
         import openai
@@ -81,6 +100,9 @@ def test_a_new_test_with_no_key_is_told_how_to_record(project):
         def client(): return openai.OpenAI()
         def test_anthropic(): Agent().run()
         def test_openai(client): pass
+        @pytest.mark.xfail(raises=KeyError)
+        def test_expected(): {}["OPENAI_API_KEY"]
+        def test_no_model(): {}["PAYMENTS_API_KEY"]
         def test_expects_it():
             with pytest.raises(openai.OpenAIError):
                 openai.OpenAI()

@@ -4,7 +4,8 @@ import pytest
 
 from agentreplay.core.model.verdict import RequestResult, Run, Tokens
 from agentreplay.core.snapshot import Snapshot
-from agentreplay.session.result import PendingResult, SnapshotCheck
+from agentreplay.session.result import PendingResult
+from agentreplay.session.snapshot_check import SnapshotCheck
 from agentreplay.storage import snapshots
 from agentreplay.storage.layers import LayerFolder
 

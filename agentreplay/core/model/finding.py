@@ -28,6 +28,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """Lines of a diff, each led by `-`, `+` or a space, with invisible characters shown."""
     lost_tokens: int = 0
     """Written or paid in full where they could have been read."""
+    shortfall: int = 0
+    """Points by which a floor is missed."""
     dollars: float | None = None
     one_off: bool = False
     """The loss is paid once, when the change ships, and not on every run."""

@@ -105,7 +105,7 @@ def _differences(
             continue
         old_text, new_text = (side.text if side else "" for side in (old, new))
         path = layout.path_of(new, old_text) if layout and new else None
-        varies = old and new and volatility(old_text, new_text)
+        varies = old and new and new.scope != "setting" and volatility(old_text, new_text)
         yield LAYER_CHANGED.finding(
             _message(old, new),
             severity="note" if varies and expects(unstable.rule_for(varies).id, area_of(path or "")) else "error",

@@ -46,7 +46,7 @@ _KEY_VALUE = re.compile(r"(?!\d+$|[/.~<])\S+")
 _LONG = 12  # characters that a value needs where the name goes on after `KEY` or `TOKEN`
 # These serve more than models, so only a replayed test goes without them.
 _SHARED_KEYS = ("AWS_SESSION_TOKEN", "DATABRICKS_TOKEN", "HF_TOKEN", "HUGGINGFACE_API_KEY", "HUGGINGFACEHUB_API_TOKEN")
-_NO_KEY = re.compile(r"\b[A-Z_]+_API_KEY\b|Could not resolve authentication method")
+_NO_ANTHROPIC_KEY = "Could not resolve authentication method"
 
 replaced: dict[str, str] = {}
 """The real values that were replaced. They must still be redacted."""
@@ -81,8 +81,9 @@ def needed_for(raw: RawRequest) -> set[str]:
 
 def asks_for_key(error: BaseException) -> bool:
     """Whether a client refused to start or to send because a key is not set."""
-    found = _NO_KEY.search(str(error)) if not isinstance(error, AssertionError) else None
-    return bool(found and not os.environ.get(found[0]))
+    text = "" if isinstance(error, AssertionError) else str(error)
+    named = filter(_KEY_NAME.fullmatch, re.findall(r"\b[A-Z_]+_API_KEY\b", text))
+    return _NO_ANTHROPIC_KEY in text or any(not os.environ.get(name) for name in named)
 
 
 def lending(names: Iterable[str]) -> AbstractContextManager[None]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,6 +15,7 @@ from agentreplay.plugin.invocation import Invocation
 from agentreplay.plugin.orphans import stored
 from agentreplay.plugin.orphans.collection import Collection
 from agentreplay.plugin.paths import SNAPSHOT_FOLDER, Paths, names_within_module
+from agentreplay.session.result import PendingResult
 from agentreplay.storage import accepted
 
 
@@ -43,8 +44,14 @@ class Inventory(Struct, kw_only=True):
     """Every test that has a file was selected."""
     orphans: list[Orphan] = []
     claimants: list[Claimant] = []
-    gone: list[tuple[str, str]] = []
-    """The tests that have accepted findings and no longer exist: the file of those, and the test's name in it."""
+    accepted: list[tuple[str, str, str | None]] = []
+    """Tests that have accepted findings: the file of those, their name in it, and their node id or None if gone."""
+
+    def without_requests(self, results: list[PendingResult], outcomes: Mapping[str, str]) -> list[tuple[str, str]]:
+        """Those of `accepted` that are gone, or that passed with nothing to check."""
+        checked = {result.accepted_under for result in results}
+        done = ((file, test) for file, test, node in self.accepted if node is None or outcomes.get(node) == "passed")
+        return [test for test in done if test not in checked]
 
 
 def take_inventory(collection: Collection, session: pytest.Session, invocation: Invocation) -> Inventory:
@@ -70,26 +77,31 @@ def take_inventory(collection: Collection, session: pytest.Session, invocation: 
         for kind in kinds
         if found.isdisjoint(kind)
     ]
-    gone = list(_gone_with_accepted_findings(list(places), collected, collection, invocation))
-    return Inventory(whole=whole, orphans=orphans, claimants=claimants, gone=gone)
+    known = list(_with_accepted_findings(list(places), collected, collection, invocation))
+    return Inventory(whole=whole, orphans=orphans, claimants=claimants, accepted=known)
 
 
-def _gone_with_accepted_findings(
+def _with_accepted_findings(
     items: list[pytest.Item], collected: set[Path], collection: Collection, invocation: Invocation
-) -> Iterator[tuple[str, str]]:
-    """A test that is defined and was not collected may exist in another environment."""
+) -> Iterator[tuple[str, str, str | None]]:
+    """A test or a parameter that the source mentions and that was not collected may exist in another environment."""
     paths, source = invocation.paths, cache(stored.read_source)
     for base in {paths.root, *(paths.base(item.path) for item in items)}:
         with suppress(InputError):  # which each of its tests reports
             if not (tests := invocation.accepted_in(base / accepted.NAME).keys() - {accepted.SUITE}):
                 continue
-            names = {name for item in items if paths.base(item.path) == base for name in paths.names_in_project(item)}
-            functions = {name.partition("[")[0] for name in names}
-            for test in sorted(tests - names):
-                module, function = base / test.partition("::")[0], test.partition("[")[0]
-                renamed = function in functions or function.rpartition("::")[2] not in source(module).defined
-                if (module in collected and renamed) or (collection.covers(module) and not module.exists()):
-                    yield str(base / accepted.NAME), test
+            own = (item for item in items if paths.base(item.path) == base)
+            nodes = {name: item.nodeid for item in own for name in paths.names_in_project(item)}
+            functions = {name.partition("[")[0] for name in nodes}
+            for test in sorted(tests):
+                module, (function, _, parameters) = base / test.partition("::")[0], test.partition("[")
+                if function in functions:
+                    renamed = not source(module).words.issuperset(stored.WORD.findall(parameters))
+                else:
+                    renamed = function.rpartition("::")[2] not in source(module).defined
+                gone = (module in collected and renamed) or (collection.covers(module) and not module.exists())
+                if test in nodes or gone:
+                    yield str(base / accepted.NAME), test, nodes.get(test)
 
 
 class _PossibleUses:

@@ -16,7 +16,7 @@ _HEADER = re.compile(
     r'\s*(?:\{\s*"agentreplay": \d+,\s*"test": "|agentreplay snapshot, format \d+\s+test: )(.+?)::((?:\w+::)*)(\w*)'
 )
 _PARAMETERS = re.compile(r"\[(.*)\]")
-_WORD = re.compile(r"[^\W_]+")
+WORD = re.compile(r"[^\W_]+")
 _DEFINITION = re.compile(r"\b(?:def|class) (\w+)")
 
 
@@ -57,7 +57,7 @@ def identify(path: Path, stores: Iterable[Store]) -> StoredFile | None:
     function = re.sub(r"\[.*|-[0-9a-f]{8}$", "", path.stem).rpartition(".")[2]
     function = header[3] if function == "test" else function  # the name of a file may hide its test's id
     suffix = Path(header[1]).suffix
-    test = header[2].split("::")[:-1], function, _WORD.findall("".join(_PARAMETERS.findall(path.stem)))
+    test = header[2].split("::")[:-1], function, WORD.findall("".join(_PARAMETERS.findall(path.stem)))
     if path.suffix != ".json":
         return StoredFile(path, [path.parents[2] / (path.parent.name + suffix)], *test, shared=False)
     holding = [store for store in stores if path.parent.is_relative_to(store.folder)]
@@ -78,4 +78,4 @@ def read_source(module: Path) -> Source:
     text = ""
     with suppress(OSError):
         text = module.read_text(errors="replace")
-    return Source(set(_DEFINITION.findall(text)), set(_WORD.findall(text)))
+    return Source(set(_DEFINITION.findall(text)), set(WORD.findall(text)))
