@@ -8,9 +8,9 @@ from msgspec import Struct, structs
 
 from agentreplay.core.model.finding import Finding
 from agentreplay.core.model.verdict import Run
-from agentreplay.core.places import BETWEEN_RUNS, area_of
+from agentreplay.core.places import BETWEEN_RUNS, STRETCHED, area_of
 from agentreplay.core.rules import RULES, unchecked, unstable
-from agentreplay.core.rules.gates import HIT_RATE_DROPPED
+from agentreplay.core.rules.gates import HIT_RATE_DROPPED, HIT_RATE_LOW
 from agentreplay.core.rules.layering import LAYER_CHANGED
 from agentreplay.core.text import count
 
@@ -65,9 +65,9 @@ class Acceptance(Struct, frozen=True):
         hidden = unstable.TIMESTAMP_LEAK.id if run.mode == "watched" else None
         return [entry for entry in self.entries if entry.place.endswith(BETWEEN_RUNS) or entry.rule == hidden]
 
-    def unseen(self, run: Run) -> list[Accepted]:
-        today = _entries(run)
-        return [entry for entry in self.entries if (entry.rule, entry.place) not in today]
+    def unseen(self, run: Run, *, stretched: bool = False) -> list[Accepted]:
+        today, due = _entries(run), (each for each in self.entries if stretched or not each.place.endswith(STRETCHED))
+        return [entry for entry in due if (entry.rule, entry.place) not in today]
 
     def renewed(self, run: Run) -> list[Accepted]:
         """For the findings that the run has had accepted. One that has hardly changed keeps its entry as it is."""
@@ -131,6 +131,6 @@ def _is_alike(now: Accepted, old: Accepted) -> bool:
 
 
 def _size(entry: Accepted) -> str:
-    if not entry.requests:
+    if entry.rule == HIT_RATE_LOW.id:
         return f"{count(entry.percent, 'point')} under the floor"
     return f"{count(entry.requests, 'request')} and {entry.percent}% of the input"

@@ -63,7 +63,7 @@ def _severity(claim: Claim, mode: Mode, lost: int) -> Severity:
         case Case.RELEASE_BREAK:
             return level if in_test else "note"
         case Case.UNDECLARED:
-            return level if mode in ("replayed", "recorded") else "note"
+            return level if mode in ("replayed", "recorded", "faked") else "note"
         case Case.LOSS:
             return level if lost >= SIGNIFICANT else "note"
         case Case.RELEASE:

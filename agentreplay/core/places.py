@@ -5,6 +5,9 @@ import re
 BETWEEN_RUNS = ", between runs"
 """Ends the place of what only the probe can see."""
 
+STRETCHED = ", stretched"
+"""Ends the place of what only a stretched run can see."""
+
 _AREA = re.compile(r"tools|messages|input|[^.,]*")
 
 

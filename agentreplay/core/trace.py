@@ -99,6 +99,7 @@ class Trace:
             write_tokens=use.written,
             possible_tokens=use.read + self.losses[step].tokens,
             estimated=use.estimated and not step.call.failed,
+            faked=step.call.faked,
             reported=Tokens(usage.total, usage.read, usage.written) if usage and not step.call.recorded else None,
             layers=layers,
             breakpoints=[use.sizes.at(place.prefix) for place in use.breakpoints],

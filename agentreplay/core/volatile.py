@@ -61,7 +61,7 @@ def volatility(old: str, new: str) -> Volatility | None:
 def same_message(old: str, new: str) -> bool:
     """Equal but for times, ids and the folder that the run was in."""
     old, new = _changed_lines(old, new)
-    return _PATH.sub("", masked(old)) == _PATH.sub("", masked(new))
+    return without_paths(masked(old)) == without_paths(masked(new))
 
 
 def resemblance(one: str, other: str) -> float:
@@ -70,6 +70,16 @@ def resemblance(one: str, other: str) -> float:
         return 1
     ours, theirs = set(_WORD.findall(one, 0, 50_000)), set(_WORD.findall(other, 0, 50_000))
     return len(ours & theirs) / (len(ours | theirs) or 1)
+
+
+def words_shared(part: str, whole: str) -> float:
+    """The share of one text's words that another holds."""
+    words = set(_WORD.findall(part, 0, 50_000))
+    return len(words.intersection(_WORD.findall(whole))) / (len(words) or 1)
+
+
+def without_paths(text: str) -> str:
+    return _PATH.sub("", text)
 
 
 def masked(text: str) -> str:

@@ -12,25 +12,26 @@ from agentreplay.http import jsontext
 Event = dict[str, Any]
 """`data`, parsed if it is a JSON object, and the event's other fields by name, such as `event`."""
 
-_AWS = "application/vnd.amazon.eventstream"
+SSE = "text/event-stream"
+AWS = "application/vnd.amazon.eventstream"
 _AWS_USUAL = {":content-type": "application/json", ":message-type": "event"}
 _NEWLINE = re.compile(r"\r\n?")
 
 
 def decode(content_type: str, data: bytes) -> list[Event] | None:
     """None if the body is no stream. An event that was cut off is dropped, as a client would drop it."""
-    if content_type.startswith(_AWS):
+    if content_type.startswith(AWS):
         try:
             return list(_read_frames(data))
         except (ValueError, struct.error, IndexError):
             return None
-    if content_type.startswith("text/event-stream") or (not content_type and data.startswith((b"event:", b"data:"))):
+    if content_type.startswith(SSE) or (not content_type and data.startswith((b"event:", b"data:"))):
         return list(_read_sse(data.decode("utf-8-sig", "replace")))
     return None
 
 
 def encode(content_type: str, events: list[Event]) -> list[bytes]:
-    return list(map(_write_frame if content_type.startswith(_AWS) else _write_sse, events))
+    return list(map(_write_frame if content_type.startswith(AWS) else _write_sse, events))
 
 
 def _parse(text: str) -> Any:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Generator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -37,15 +39,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="when to rerun tests on another date and hash seed (default: when their shared layers are new or changed)",
     )
     add("--agent-replay-accept", metavar="REASON", help="accept today's findings, so that only new ones fail")
+    add("--agent-replay-fake", action="store_true", help="the fake model answers every call that no cassette answers")
+    add("--agent-replay-stretch", type=int, metavar="TURNS", help="also run each tool loop as a long session")
     add("--agent-replay-shard", action="store_true", help="leave the suite's gates to `agentreplay report`")
     add("--agent-replay-prune", action="store_true", help="delete the cassettes and snapshots of tests that are gone")
 
 
 def asked_for(options: Any) -> bool:
     """A gate or a report that checked nothing would mislead, so each of these options implies `--agent-replay`."""
-    names = ("", "_record", "_fail_under", "_report", "_shard", "_prune")
+    names = ("", "_record", "_fail_under", "_report", "_shard", "_prune", "_fake")
     given = any(getattr(options, f"agent_replay{name}") for name in names)
-    return given or options.agent_replay_accept is not None or PROBE_VARIABLE in os.environ
+    valued = options.agent_replay_accept is not None or options.agent_replay_stretch is not None
+    return given or valued or PROBE_VARIABLE in os.environ
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -70,7 +75,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture
 def agent_replay(request: pytest.FixtureRequest) -> AgentReplay:
-    """Declare forks and allowances, move the clock, and read this test's result."""
+    """Declare forks and allowances, fake the model, move the clock, and read this test's result."""
     fixture: AgentReplay = _engage(request.config, request.config.option).fixture()
     return fixture
 
@@ -99,7 +104,9 @@ class _Standby:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
-        if isinstance(collector, pytest.Module) and any(self._paths.cassettes_of(collector.path)):
+        if isinstance(collector, pytest.Module) and (
+            any(self._paths.cassettes_of(collector.path)) or fakes(collector.path)
+        ):
             _engage(self._config, self._config.option)
         credentials = self._config.pluginmanager.get_plugin("agentreplay-credentials")
         with credentials.collecting(collector) if credentials else nullcontext():
@@ -128,6 +135,14 @@ class _Standby:
     def _hold_junit(self) -> None:
         if controller := self._config.pluginmanager.get_plugin("agentreplay-controller"):
             controller.junit.hold()
+
+
+@cache
+def fakes(module: Path) -> bool:
+    """Whether it may call `agent_replay.fake`. A client that is made before that call needs a key already."""
+    with suppress(OSError):
+        return b"agent_replay.fake(" in module.read_bytes()
+    return False
 
 
 def wants_replay(item: pytest.Item) -> bool:

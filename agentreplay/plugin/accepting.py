@@ -42,7 +42,8 @@ def settle(results: Iterable[PendingResult], gone: Iterable[tuple[str, str]], in
         over += [(test, entry) for entry in invocation.accepted_in(Path(file))[test]]
     for result in results:
         (file, test), acceptance, run = result.accepted_under, result.acceptance, result.run
-        unseen = acceptance.unseen(run) if run.passed else []  # a failure may be why a finding did not come
+        # A failure may be why a finding did not come.
+        unseen = acceptance.unseen(run, stretched=result.stretched) if run.passed else []
         renewed = acceptance.renewed(run) if invocation.accept and run.completed else []
         entries = {(entry.rule, entry.place): entry for entry in [*acceptance.entries, *renewed] if entry not in unseen}
         over += [(test, entry) for entry in unseen]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 from msgspec import Struct, structs
@@ -36,6 +36,9 @@ from agentreplay.session.dispatcher import Dispatcher
 from agentreplay.session.ipc import pack, unpack
 from agentreplay.session.result import PendingResult
 
+if TYPE_CHECKING:
+    from agentreplay.probe.launcher import Launcher
+
 
 class _WorkerReport(Struct):
     """What an xdist worker sends when it ends."""
@@ -43,6 +46,7 @@ class _WorkerReport(Struct):
     inventory: Inventory
     findings: list[Finding]
     """About model calls that belong to no test."""
+    fixtures: dict[str, PendingResult]
     modules: list[str]
     """The user's files that it has imported."""
 
@@ -50,7 +54,16 @@ class _WorkerReport(Struct):
 class Controller:
     """Makes the verdict from every test's result, and from that the summary, the reports and the exit status."""
 
-    def __init__(self, config: pytest.Config, invocation: Invocation, dispatcher: Dispatcher, options: Any) -> None:
+    def __init__(
+        self,
+        config: pytest.Config,
+        invocation: Invocation,
+        dispatcher: Dispatcher,
+        fixtures: dict[str, PendingResult],
+        options: Any,
+    ) -> None:
+        """`fixtures` is filled with the results of wider fixtures as they come."""
+        self._fixtures = fixtures
         self._config, self._invocation, self._dispatcher = config, invocation, dispatcher
         try:
             floor = options.agent_replay_fail_under
@@ -77,6 +90,7 @@ class Controller:
         if packed := getattr(node, "workeroutput", {}).get("agentreplay"):
             worker = unpack(packed, _WorkerReport)
             self._inventory = worker.inventory
+            self._fixtures |= worker.fixtures
             self._modules.update(map(Path, worker.modules))
             self._verdict.findings += [finding for finding in worker.findings if finding not in self._verdict.findings]
         if error:
@@ -89,7 +103,7 @@ class Controller:
         outside_tests = self._dispatcher.findings()
         if hasattr(config, "workeroutput"):
             modules = list(map(str, user_modules(self._invocation.paths.root)))
-            worker = _WorkerReport(self._take_inventory(session), outside_tests, modules)
+            worker = _WorkerReport(self._take_inventory(session), outside_tests, self._fixtures, modules)
             config.workeroutput["agentreplay"] = pack(worker)
             return
         tests = reported_tests(reports)
@@ -97,7 +111,7 @@ class Controller:
         runs_tests = not (config.option.collectonly or config.option.setuponly)
         self.junit.stop_listening()
         try:
-            if runs_tests and (tests or self._verdict.findings or self._invocation.everything):
+            if runs_tests and (tests or self._fixtures or self._verdict.findings or self._invocation.everything):
                 self._judge(session, tests, stop)
         finally:
             self.junit.release(self._verdict, tests)
@@ -107,7 +121,7 @@ class Controller:
         config, verdict, everything = self._config, self._verdict, self._invocation.everything
         invocation, paths = self._invocation, self._invocation.paths
         inventory = self._inventory or self._take_inventory(session)
-        results = [test.result for test in tests]
+        results = [*(test.result for test in tests), *self._fixtures.values()]
         verdict.partial = config.option.agent_replay_shard or stop is not None or not (everything or inventory.whole)
         interrupted = isinstance(stop, KeyboardInterrupt) and not (session.shouldstop or session.testsfailed)
         if stop is not None and all(result.run.passed for result in results):
@@ -116,6 +130,7 @@ class Controller:
             self._probe(results)
             for result in results:
                 result.conclude()
+            self._stretch(results)
             self._write_snapshots(results)
         verdict.notices += [result.notice for result in results if result.notice]
         if stop is None and everything:
@@ -196,12 +211,21 @@ class Controller:
         # The probe is due for new or changed layers, and for a leaked time that may have come from several lines.
         unsure = any(len(finding.clock_reads) > 1 for result in results for finding in result.run.errors)
         if self._invocation.probe != "never" and (unsure or any(result.layouts for result in results)):
-            from agentreplay.probe.launcher import Launcher
             from agentreplay.probe.parent import Probe
 
-            # Not the tests' own durations, which are years long under freezegun.
-            seconds = (monotonic() - self._started) * max(self._workers, 1)
-            Probe(Launcher(self._config, PROBE_VARIABLE, seconds), results).examine()
+            Probe(self._launcher(), results).examine()
+
+    def _stretch(self, results: list[PendingResult]) -> None:
+        if turns := self._invocation.stretch:
+            from agentreplay.probe.stretching import stretch
+
+            self._verdict.notices += stretch(self._launcher(), results, turns)
+
+    def _launcher(self) -> Launcher:
+        from agentreplay.probe.launcher import Launcher
+
+        # Not the tests' own durations, which are years long under freezegun.
+        return Launcher(self._config, PROBE_VARIABLE, (monotonic() - self._started) * max(self._workers, 1))
 
     def _write_snapshots(self, results: list[PendingResult]) -> None:
         """Only for tests that still pass after the probe."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,13 @@ import pytest
 
 from agentreplay.intercept.credentials import environment, libraries
 from agentreplay.intercept.patches import Patches
+from agentreplay.plugin import fakes, wants_replay
 from agentreplay.plugin.invocation import Invocation
 from agentreplay.plugin.key_uses import KeyUses
 from agentreplay.plugin.paths import ours_among
 from agentreplay.storage import cassettes
 
+_FAKED = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY")
 _LOADS_DOTENV = "set_as_environment_variables"
 _REPLACED = f"{libraries.PLACEHOLDER}-kept"  # unlike a lent key, it is not taken back
 
@@ -32,6 +34,7 @@ class Credentials:
         self._paths, self._recording = invocation.paths, bool(invocation.record)
         self._everything = invocation.everything and not self._recording
         self._whole_run, self._collection = ExitStack(), ExitStack()
+        self._fake = invocation.fake
         self._lent: set[str] = set()
         self._searched: set[Path] = set()
         self._fixtures: set[str] = set()
@@ -43,6 +46,8 @@ class Credentials:
         patches.when_imported("dotenv.main", lambda main: patches.wrap(main.DotEnv, _LOADS_DOTENV, self._loading))
         if self._everything:
             self._whole_run.enter_context(environment.placeholders(environment.model_keys()))
+            if invocation.fake:
+                self._whole_run.enter_context(for_fake_model())
             # Cloud credentials serve more than models, so tests that are not replayed get theirs back.
             self._collection.enter_context(libraries.stand_ins())
             named = (config.invocation_params.dir / path for path in config.known_args_namespace.file_or_dir)
@@ -56,8 +61,8 @@ class Credentials:
             if isinstance(collector, pytest.Directory) and self._everything:
                 self._lend_to_project(collector.path)
             elif isinstance(collector, pytest.Module) and not self._recording:
-                if own := list(self._paths.cassettes_of(collector.path)):
-                    stack.enter_context(self._lending(own))
+                if (own := list(self._paths.cassettes_of(collector.path))) or fakes(collector.path):
+                    stack.enter_context(self._lending(own, _FAKED if fakes(collector.path) else ()))
                     stack.enter_context(libraries.stand_ins())
                 elif self._lent:  # a module that looks for a key itself may be one of live tests
                     source = collector.path.read_text(errors="replace")
@@ -70,7 +75,7 @@ class Credentials:
         if self._lent:
             uses = KeyUses(self._lent, self._paths.root)
             self._whole_run.enter_context(environment.lending(uses.set_by_the_suite()))
-            recorded = {item for item in items if self._paths.cassette(item, self._paths.cassette_name(item)).exists()}
+            recorded = set(filter(self._is_answered, items))
             self._fixtures = {name for item in recorded for name in getattr(item, "fixturenames", ())}
             for item in items:
                 if item not in recorded and uses.skips_without_key(item, self._fixtures):
@@ -83,6 +88,10 @@ class Credentials:
             return (yield)
         with environment.lending(self._lent):
             return (yield)
+
+    def _is_answered(self, item: pytest.Item) -> bool:
+        faked = self._fake or (wants_replay(item) and fakes(item.path))
+        return faked or self._paths.cassette(item, self._paths.cassette_name(item)).exists()
 
     def _loading(self, load: Callable[..., Any]) -> Callable[..., Any]:
         """A key in a `.env` file counts as one that is set: a lent one does not hide it, and the flag replaces it."""
@@ -104,8 +113,9 @@ class Credentials:
             self._collection.enter_context(self._lending(ours_among(store.rglob("*.json"))))
 
     @contextmanager
-    def _lending(self, cassette_files: Iterable[Path]) -> Iterator[None]:
-        unset = {name for path in cassette_files for name in _variables(path) if not os.environ.get(name)}
+    def _lending(self, cassette_files: Iterable[Path], more: Iterable[str] = ()) -> Iterator[None]:
+        needed = {name for path in cassette_files for name in _variables(path)}.union(more)
+        unset = {name for name in needed if not os.environ.get(name)}
         self._lent |= unset
         with environment.lending(unset):
             yield
@@ -121,6 +131,10 @@ def offline(invocation: Invocation, cassette: Path | None) -> Iterator[None]:
         libraries.stand_ins(),
     ):
         yield
+
+
+def for_fake_model() -> AbstractContextManager[None]:
+    return environment.lending(_FAKED)
 
 
 def _variables(cassette: Path) -> Iterable[str]:

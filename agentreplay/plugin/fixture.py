@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from agentreplay.app.settings import ForkSetting, allowable_rule
 from agentreplay.core.model.call import Allowance, Fork
@@ -14,6 +15,11 @@ from agentreplay.intercept import frames
 from agentreplay.plugin.item import CheckedItem
 from agentreplay.session.declarations import Declaration
 from agentreplay.session.session import Session
+
+if TYPE_CHECKING:
+    from agentreplay.session.fake.script import Item
+
+_MAX_REPLY = 1_000_000  # tokens
 
 
 class AgentClock:
@@ -66,6 +72,35 @@ class AgentReplay:
         if not reason.strip() or (times is not None and times < 1):
             raise ValueError("an allowance needs a reason, and `times` of at least 1")
         self._test.session.allow(Allowance(allowable_rule(rule), reason, times))
+
+    def fake(
+        self,
+        *,
+        tools: Mapping[str, Mapping[str, Any] | None] | None = None,
+        tool_turns: int = 1,
+        reply_tokens: int = 20,
+        script: Iterable[Item] | Callable[[dict[str, Any]], Any] = (),
+    ) -> None:
+        """From now on the fake model answers the calls that the test's cassette does not.
+
+        `script` comes first, in order: a text, `{"tool": name, "input": {...}}`, a list of those, `{"status": 529}`,
+        or a function from the request's body to one of these or None. Then, after each user turn, it makes
+        `tool_turns` calls and answers in text of about `reply_tokens`. It calls only the `tools` that are named, with
+        the input that is given; None is the least that the tool's schema allows.
+        """
+        from agentreplay.session.fake.script import Habits
+
+        if not isinstance(tools or {}, Mapping) or not all(
+            isinstance(each, Mapping | None) for each in (tools or {}).values()
+        ):
+            raise ValueError('`tools` maps each name to its input, as in {"read": {"path": "a.py"}}')
+        if tool_turns < 0 or not 0 <= reply_tokens <= _MAX_REPLY:
+            raise ValueError(f"`tool_turns` cannot be negative, and `reply_tokens` is from 0 to {_MAX_REPLY:,}")
+        if tool_turns > 1 and not tools:
+            raise ValueError(
+                "`tool_turns` needs `tools`, since the fake model calls no tool that the test has not named"
+            )
+        self._test.fake().tell(Habits(tools or {}, tool_turns, reply_tokens), script)
 
     def report(self) -> Run:
         """The result so far: `hit_rate`, `ceiling`, `efficiency`, `requests` and `findings`."""

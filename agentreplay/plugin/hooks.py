@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from warnings import WarningMessage
 
@@ -14,13 +13,15 @@ import pytest
 from agentreplay.core.errors import InputError
 from agentreplay.intercept.router import Blocked
 from agentreplay.plugin import wants_replay
-from agentreplay.plugin.cassette_file import CassetteFile
+from agentreplay.plugin.cassette_file import ItemCassette
 from agentreplay.plugin.fixture import AgentReplay
 from agentreplay.plugin.invocation import Invocation
 from agentreplay.plugin.item import SECRET_WAS_REPLACED, CheckedItem
 from agentreplay.plugin.marks import read_marks
+from agentreplay.plugin.recording import Recording, Recordings
 from agentreplay.plugin.reporting.failures import add_remark, redact_report
 from agentreplay.plugin.reporting.tags import Tag
+from agentreplay.plugin.wide_fixtures import WideFixtures
 from agentreplay.report.findings import failure
 from agentreplay.session.dispatcher import Dispatcher
 
@@ -34,12 +35,20 @@ class Hooks:
     """Opens a session for each test that is checked, and turns what it finds into the test's failure."""
 
     def __init__(
-        self, config: pytest.Config, invocation: Invocation, dispatcher: Dispatcher, probe: ProbeChild | None
+        self,
+        config: pytest.Config,
+        invocation: Invocation,
+        dispatcher: Dispatcher,
+        recordings: Recordings,
+        fixtures: WideFixtures,
+        probe: ProbeChild | None,
     ) -> None:
         self._invocation, self._dispatcher, self._probe = invocation, dispatcher, probe
         self._test: CheckedItem | None = None
         self._failed_by_us = False
-        self._first_to_use: dict[Path, pytest.Item] = {}
+        self._recordings, self._fixtures = recordings, fixtures
+        self._again: tuple[Recording, str | None] | None = None
+        """What to record in this run of a test that has just run, and why all of it."""
         config.add_cleanup(lambda: self._test.close() if self._test else None)  # an interrupt skips teardown
 
     def fixture(self) -> AgentReplay:
@@ -47,16 +56,44 @@ class Hooks:
             pytest.fail("name `agent_replay` as an argument, or mark the test with it", pytrace=False)
         return AgentReplay(self._test)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        """`--agent-replay-record=missing` replays a test first. Only if that shows its cassette to be stale is it run
+        again, on the real clock and with the real key, which a live call needs from the start."""
+        if self._invocation.record != "missing":
+            return None
+        cassette = ItemCassette(item, self._invocation.paths.cassette_name(item), self._invocation.paths)
+        if self._recordings.due(cassette, item) != "new calls":
+            return None
+        from _pytest.runner import runtestprotocol
+
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        reports = runtestprotocol(item, log=False, nextitem=nextitem)
+        if self._test and self._test.is_stale:
+            self._again = "new calls", None
+            reports = runtestprotocol(item, log=False, nextitem=nextitem)
+        if self._test and (obstacle := self._test.session.obstacle):
+            self._again = "everything", obstacle
+            reports = runtestprotocol(item, log=False, nextitem=nextitem)
+        self._again = None
+        for report in reports:
+            item.ihook.pytest_runtest_logreport(report=report)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Wrapper:
         invocation = self._invocation
         last_attempt = self._test if self._test and self._test.item is item else None  # as a rerun plugin makes them
+        last_attempt = None if self._again else last_attempt
         self._test, self._failed_by_us = None, False
         try:
             (options, allowances), settings = read_marks(item), invocation.settings_for(item.path.parent)
         except InputError as error:
             pytest.fail(f"agentreplay: {error}", pytrace=False)
-        cassette = CassetteFile(item, options.cassette, invocation.paths)
+        cassette = ItemCassette(item, options.cassette, invocation.paths)
+        due = self._recordings.due(cassette, item)
+        recording, obstacle = self._again or ("nothing" if due == "new calls" else due, None)
         if invocation.everything or wants_replay(item) or cassette.path.exists():
             self._test = CheckedItem(
                 item,
@@ -65,10 +102,13 @@ class Hooks:
                 cassette,
                 invocation,
                 self._dispatcher,
-                record=self._due_for_recording(cassette, item),
+                recording=recording,
+                obstacle=obstacle,
                 probe=self._probe,
                 last_attempt=last_attempt,
             )
+            if instant := self._fixtures.earliest_time_for(item):
+                self._dispatcher.catch_up(instant)
             for allowance in allowances:
                 self._test.session.allow(allowance)
         with self._running_fixtures():
@@ -136,29 +176,6 @@ class Hooks:
             text = str(warning_message.message)
             if (hidden := test.session.secrets.hide(text)) != text:
                 warning_message.message = hidden
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Wrapper:
-        """A wider fixture belongs to no one test, so its set-up and teardown get neither cassette nor clock."""
-        if fixturedef.scope == "function":
-            return (yield)
-        dispatcher = self._dispatcher
-        dispatcher.suspend_test(fixturedef)
-        try:
-            return (yield)
-        finally:
-            dispatcher.resume_test(fixturedef)
-            fixturedef.addfinalizer(lambda: dispatcher.suspend_test(fixturedef))  # the last one added runs first
-
-    def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[Any]) -> None:
-        self._dispatcher.resume_test(fixturedef)
-
-    def _due_for_recording(self, cassette: CassetteFile, item: pytest.Item) -> bool:
-        """Of the tests that share a cassette, the first records it and the others replay it."""
-        if not (record := self._invocation.record):
-            return False
-        first = self._first_to_use.setdefault(cassette.path, item) is item
-        return not cassette.path.exists() or (record == "all" and first and not cassette.from_newer_release)
 
     @contextmanager
     def _running_fixtures(self) -> Iterator[None]:

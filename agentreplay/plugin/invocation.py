@@ -9,8 +9,11 @@ from msgspec import Struct
 
 from agentreplay.app import settings
 from agentreplay.app.settings import Settings
-from agentreplay.core.accepted import Accepted
+from agentreplay.core.accepted import Acceptance, Accepted
+from agentreplay.core.errors import InputError
+from agentreplay.core.rules.unchecked import FILE_UNUSABLE
 from agentreplay.plugin.paths import Paths
+from agentreplay.session.result import PendingResult
 from agentreplay.session.snapshot_check import ProbeMode
 from agentreplay.storage import accepted
 from agentreplay.storage.layers import LayerFolder
@@ -28,6 +31,8 @@ class Invocation(Struct, frozen=True, kw_only=True):
     accept: str
     """The reason for which today's findings are accepted, if they are."""
     prune: bool
+    fake: bool
+    stretch: int
     probe: ProbeMode
     _by_folder: dict[Path, Settings] = {}
     _accepted: dict[Path, dict[str, list[Accepted]]] = {}
@@ -44,6 +49,17 @@ class Invocation(Struct, frozen=True, kw_only=True):
         if file not in self._accepted:
             self._accepted[file] = accepted.load(file, self.paths.show(file))
         return self._accepted[file]
+
+    def give_acceptance(self, result: PendingResult, module: Path, names: list[str]) -> None:
+        """Tells a result what its project has accepted under one of `names`. New entries go under the first."""
+        file = self.paths.base(module) / accepted.NAME
+        try:
+            known = self.accepted_in(file)
+        except InputError as error:
+            result.add(FILE_UNUSABLE.finding(str(error), help="correct it, or restore it from version control"))
+            return
+        name = next((name for name in names if name in known), names[0])
+        result.acceptance, result.accepted_under = Acceptance(known.get(name, ()), self.accept), (str(file), name)
 
     def layers_in(self, folder: Path) -> LayerFolder:
         if folder not in self._layers:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
@@ -9,29 +10,26 @@ import pytest
 from msgspec import structs
 
 from agentreplay.app.settings import MarkOptions, Settings
-from agentreplay.core.accepted import Acceptance
 from agentreplay.core.decide import Terms
-from agentreplay.core.errors import InputError
 from agentreplay.core.model.verdict import Run
 from agentreplay.core.rules import RULES, unchecked, unstable
-from agentreplay.core.rules.unchecked import FILE_UNUSABLE
+from agentreplay.core.rules.unchecked import CASSETTE_STALE
 from agentreplay.core.snapshot import Layout, without_secrets
 from agentreplay.intercept.clock.stepping import Clock
-from agentreplay.intercept.credentials import environment
-from agentreplay.plugin import credentials, wants_replay
+from agentreplay.plugin import credentials, fakes, wants_replay
 from agentreplay.plugin.cassette_file import CassetteFile
 from agentreplay.plugin.invocation import Invocation
+from agentreplay.plugin.recording import Recording, responder_for
 from agentreplay.session.dispatcher import Dispatcher
+from agentreplay.session.fake.plan import plan_for
 from agentreplay.session.log import RequestLog
-from agentreplay.session.replay import Replay
-from agentreplay.session.responder import Live, Responder, Watch
 from agentreplay.session.result import PendingResult
 from agentreplay.session.session import Session
 from agentreplay.session.snapshot_check import SnapshotCheck
-from agentreplay.storage import accepted
 
 if TYPE_CHECKING:
     from agentreplay.probe.child import ProbeChild
+    from agentreplay.session.fake.model import FakeModel
 
 SECRET_WAS_REPLACED = "a replayed response holds a placeholder such as `<secret-1>` where the real one held a secret"
 
@@ -48,7 +46,8 @@ class CheckedItem:
         invocation: Invocation,
         dispatcher: Dispatcher,
         *,
-        record: bool,
+        recording: Recording,
+        obstacle: str | None,
         probe: ProbeChild | None,
         last_attempt: CheckedItem | None,
     ) -> None:
@@ -60,8 +59,10 @@ class CheckedItem:
         self._dispatcher, self._probe = dispatcher, probe
         self._earlier_break = last_attempt._break_to_inherit() if last_attempt else None
         self._cached: tuple[object, PendingResult] | None = None
-        self._resources = ExitStack()
-        self.session = self._new_session(settings, record=record)
+        self._resources, self._obstacle = ExitStack(), obstacle
+        self.session = self._new_session(settings, recording)
+        if probe:
+            probe.stretch(self.name, self.session)
         dispatcher.begin_test(self.name, self.session)
 
     @property
@@ -74,12 +75,22 @@ class CheckedItem:
         """An attempt that a rerun plugin has superseded had a break."""
         return self._earlier_break is not None
 
+    @property
+    def is_stale(self) -> bool:
+        """Its cassette lacks a call that it makes, or has one that it does not."""
+        return any(error.rule == CASSETTE_STALE.id for error in self.result().run.errors)
+
+    def fake(self) -> FakeModel:
+        self._resources.enter_context(credentials.for_fake_model())
+        self.session.clock.freeze(self.session.step)
+        return self.session.fake()
+
     def serve(self) -> str:
         """Starts a loopback endpoint that lasts until the test ends, and returns its URL."""
         from agentreplay.session.endpoint import serving
 
         if not (self.session.goes_live or self._cassette.path.exists()):  # so that the child gets as far as a call
-            self._resources.enter_context(environment.lending(["ANTHROPIC_API_KEY", "OPENAI_API_KEY"]))
+            self._resources.enter_context(credentials.for_fake_model())
         return self._resources.enter_context(serving(self.session, self._dispatcher.router))
 
     def mark_incomplete(self) -> None:
@@ -105,9 +116,13 @@ class CheckedItem:
     def finish(self) -> PendingResult:
         """The result after teardown. A recording is saved only if the test itself passed."""
         session, name, notice, recorded = self.session, self.result().run.name, None, False
-        if session.mode == "recorded":
+        if session.has_news:
             if self.completed and not session.stopped:
                 recorded = self._cassette.save(session)
+                notice = (
+                    self._obstacle
+                    and f"{name} was recorded again whole: a new call cannot be added, since {self._obstacle}"
+                )
             else:
                 notice = f"{name} was not recorded: the test did not pass"
         elif self.may_miss_a_secret():
@@ -119,25 +134,31 @@ class CheckedItem:
         """The test failed by itself after a redacted response, so the redaction may be the cause."""
         return not (self.completed or self.session.stopped) and self.session.gave_a_placeholder()
 
-    def _new_session(self, settings: Settings, *, record: bool) -> Session:
-        cassette, root = self._cassette, self.paths.root
-        replay = not record and cassette.path.exists()
-        if replay or (not record and wants_replay(self.item)):
-            self._resources.enter_context(credentials.offline(self._invocation, cassette.path if replay else None))
+    def _new_session(self, settings: Settings, recording: Recording) -> Session:
+        item, cassette, invocation, root = self.item, self._cassette, self._invocation, self.paths.root
+        replay = cassette.path.exists()
+        if recording == "nothing" and (replay or invocation.fake or wants_replay(item)):
+            self._resources.enter_context(credentials.offline(invocation, cassette.path if replay else None))
+        if wants_replay(item) and any(map(fakes, [item.path, *(at / "conftest.py" for at in item.path.parents)])):
+            self._resources.enter_context(credentials.for_fake_model())
         log, guard = RequestLog(settings), self._dispatcher.new_guard(settings)
-        responder: Responder
-        if record:
-            responder = Live(cassette.advice, root)
-        elif replay:
-            responder = Replay(cassette.advice, guard.hosts, root, log, cassette.path, cassette.name)
-        else:
-            responder = Watch(cassette.advice, guard.hosts)
+        responder = responder_for(cassette, recording, guard.hosts, log, root)
         step = settings.clock_step if self._options.clock_step is None else self._options.clock_step
         if self._probe:
             clock = self._probe.begin_test(responder.instant, step)
         else:
             clock = Clock(root, settings.clock, responder.instant, step)
-        return Session(responder, log, guard, clock, root)
+        session = Session(responder, log, guard, clock, root)
+        session.step = step
+        if invocation.fake:
+            session.fake()
+        return session
+
+    def _agent(self, layouts: list[Layout]) -> str:
+        """Two agents may have one prompt and differ in the code that keeps their history."""
+        module = getattr(getattr(self.item, "module", None), "__name__", "")
+        callers = sorted({caller for caller in self.session.callers if not caller.startswith(f"{module}:")})
+        return str(zlib.crc32(repr([callers, [layout.stored() for layout in layouts]]).encode(errors="replace")))
 
     def _run_name(self) -> str:
         """A node id lacks the folder of a module outside the rootdir, so it would not tell two such tests apart."""
@@ -152,9 +173,8 @@ class CheckedItem:
     def _judge(self, final: bool) -> PendingResult:
         item, paths, secrets = self.item, self.paths, self.session.secrets
         folders = paths.base(item.path), paths.root
-        run, layouts = self.session.assess(
-            self._run_name(), self._options, folders, completed=self.completed, final=final
-        )
+        run, assessment = self.session.assess(self._run_name(), self._options, completed=self.completed, final=final)
+        layouts = assessment.layouts(folders)
         run.location = f"{paths.show(item.path)}:{(item.location[1] or 0) + 1}"
         if self._earlier_break and not run.errors:
             return PendingResult(test=self.name, run=structs.replace(self._earlier_break.run, completed=run.completed))
@@ -164,6 +184,8 @@ class CheckedItem:
             result.secrets = {renamed[old]: n for old, n in secrets.redactor.checksums().items() if old in renamed}
         else:
             self._set_terms(result)
+            if self._invocation.stretch and self._options.probe and run.mode != "watched":
+                result.plan, result.agent = plan_for(assessment.trace), self._agent(layouts)
             if final:
                 self._against_snapshot(result, layouts)
             else:
@@ -175,16 +197,9 @@ class CheckedItem:
         """What the user has allowed or accepted, for the findings so far and for those of the probe."""
         varying = (each for each in self.session.allowances if RULES[each.rule] in unstable.RULES)
         result.terms = Terms(self.session.settings.rules, [structs.replace(each, optional=True) for each in varying])
-        file, names = self.paths.base(self.item.path) / accepted.NAME, self.paths.names_in_project(self.item)
-        try:
-            known = self._invocation.accepted_in(file)
-        except InputError as error:
-            result.add(FILE_UNUSABLE.finding(str(error), help="correct it, or restore it from version control"))
-            return
-        name = next((name for name in names if name in known), None)
-        name = name or (names[0] if self.session.secrets.in_name(names[0]) == names[0] else names[1])
-        result.acceptance = Acceptance(known.get(name, ()), self._invocation.accept)
-        result.accepted_under = str(file), name
+        usual, plain = self.paths.names_in_project(self.item)
+        names = [usual, plain] if self.session.secrets.in_name(usual) == usual else [plain]
+        self._invocation.give_acceptance(result, self.item.path, names)
 
     def _against_snapshot(self, result: PendingResult, layouts: list[Layout]) -> None:
         item, paths, invocation = self.item, self.paths, self._invocation

@@ -86,6 +86,10 @@ class Paths:
                 folders = [store.folder.joinpath(*path) for store in self._module_stores(item.path)]
         return [folder / f"{file}.json" for folder in folders for file in files]
 
+    def fixture_cassette(self, module: Path, name: str) -> Path:
+        places = [folder / f"fixture-{_portable(name)}.json" for folder in self._module_folders(module)]
+        return next(ours_among(places), places[0])
+
     def snapshot(self, item: pytest.Item, *, secret: bool = False) -> Path:
         places = self.snapshot_places(item)
         return next((path for path in places if path.exists()), places[secret])

@@ -18,7 +18,11 @@ from agentreplay.plugin.credentials import Credentials
 from agentreplay.plugin.hooks import Hooks
 from agentreplay.plugin.invocation import Invocation
 from agentreplay.plugin.paths import Paths
+from agentreplay.plugin.recording import Recordings
+from agentreplay.plugin.wide_fixtures import WideFixtures
 from agentreplay.session.dispatcher import Dispatcher
+
+_MAX_TURNS = 10_000
 
 
 class _BlockedCall(pytest.fail.Exception, Blocked):  # type: ignore[misc,name-defined]
@@ -50,6 +54,10 @@ def _register(config: pytest.Config, options: Any, job: str | None) -> None:
         settings.refuse_misplaced(config.inipath)
     if (reason := options.agent_replay_accept) is not None and not reason.strip():
         raise InputError("--agent-replay-accept needs a reason, which is stored with each finding")
+    if (turns := options.agent_replay_stretch) is not None and not 0 < turns <= _MAX_TURNS:
+        raise InputError(f"--agent-replay-stretch takes from 1 to {_MAX_TURNS:,} turns")
+    if options.agent_replay_fake and options.agent_replay_record:
+        raise InputError("--agent-replay-fake answers the calls that --agent-replay-record would record; give one")
     invocation = Invocation(
         settings=settings.load(config.rootpath),
         paths=paths,
@@ -57,18 +65,23 @@ def _register(config: pytest.Config, options: Any, job: str | None) -> None:
         record=None if job else options.agent_replay_record,
         update=not job and bool(reason or getattr(options, "update_snapshots", False)),
         accept=reason.strip() if reason and not job else "",
+        fake=options.agent_replay_fake,
+        stretch=0 if job else turns or 0,
         prune=options.agent_replay_prune,
         probe="never" if job else options.agent_replay_probe,
     )
     dispatcher = Dispatcher(invocation.settings, paths.root, _blocked, everything=invocation.everything)
     config.add_cleanup(dispatcher.close)
     register(Credentials(config, invocation), "agentreplay-credentials")
+    probe, recordings = None, Recordings(invocation.record)
     if job:
         from agentreplay.probe.child import ProbeChild
 
         probe = ProbeChild(config, Path(job), paths, dispatcher.patches)
-        register(Hooks(config, invocation, dispatcher, probe), "agentreplay-hooks")
+    fixtures = WideFixtures(invocation, dispatcher, recordings, probe)
+    register(fixtures, "agentreplay-fixtures")
+    register(Hooks(config, invocation, dispatcher, recordings, fixtures, probe), "agentreplay-hooks")
+    if probe:
         register(probe, "agentreplay-probe")
     else:
-        register(Hooks(config, invocation, dispatcher, None), "agentreplay-hooks")
-        register(Controller(config, invocation, dispatcher, options), "agentreplay-controller")
+        register(Controller(config, invocation, dispatcher, fixtures.results, options), "agentreplay-controller")

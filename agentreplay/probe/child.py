@@ -14,8 +14,10 @@ from agentreplay.intercept.clock.libraries import shift_tests_own_clocks
 from agentreplay.intercept.clock.stepping import Clock
 from agentreplay.intercept.patches import Patches
 from agentreplay.probe.job import Job, Observation, observations_file
+from agentreplay.session.fake.plan import Progress
 from agentreplay.session.ipc import pack
 from agentreplay.session.result import PendingResult
+from agentreplay.session.session import Session
 
 # Options that would write a file, wait for a person or cut the run short.
 _QUIET = {
@@ -55,9 +57,11 @@ class ProbeChild:
         self._test_files: set[str] = set()
         self._ended: tuple[str, PendingResult | None] | None = None
         self._failure = ""
-        self._outer_clock = self._clock = Clock(names.root, "time-machine", job.instant, shift=job.shift_for)
-        self._outer_clock.start()
-        config.add_cleanup(self._outer_clock.stop)
+        self._progress: Progress | None = None
+        self.instant = job.instant
+        self.outer_clock = self._clock = Clock(names.root, "time-machine", job.instant, shift=job.shift_for)
+        self.outer_clock.start()
+        config.add_cleanup(self.outer_clock.stop)
         shift_tests_own_clocks(lambda frame: self._clock.offset(frame), patches)
 
     def begin_test(self, instant: float | None, step: float) -> Clock:
@@ -65,6 +69,11 @@ class ProbeChild:
         instant = self._job.instant if instant is None else instant
         self._clock = Clock(self._names.root, "time-machine", instant, step, self._job.shift_for)
         return self._clock
+
+    def stretch(self, name: str, session: Session) -> None:
+        """If that is the job."""
+        plan = self._job.plans.get(name)
+        self._progress = session.stretch(plan, self._job.turns) if plan else None
 
     def end_test(self, name: str, result: PendingResult | None) -> None:
         """`result` is None if the test had nothing to check."""
@@ -93,13 +102,15 @@ class ProbeChild:
             self._ended, self._failure = None, ""
 
     def _observe(self, name: str, result: PendingResult | None) -> Observation:
-        earlier, own = self._outer_clock.readers, self._clock.readers
+        earlier, own = self.outer_clock.readers, self._clock.readers
         observation = Observation(
             test=name,
             layouts=[layout for layout in result.layouts if layout.shared] if result else [],
             leaks=[error for error in result.run.errors if error.rule == TIMESTAMP_LEAK.id] if result else [],
             readers=list(earlier | own),
             secrets=result.secrets if result else {},
+            progress=self._progress if result else None,
+            findings=result.run.findings if result and self._progress else [],
             failure="" if result and result.run.completed else self._failure or "it made no model call",
         )
         # The agent's code may have cached what it read for this test, so those lines are suspects in the next too.

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from agentreplay.core.model.finding import Finding
 from agentreplay.core.snapshot import Layout
+from agentreplay.session.fake.plan import Plan, Progress
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -23,6 +24,9 @@ class Job(Struct, frozen=True, kw_only=True):
     lines: list[str] | None = None
     """If given, only the reads made by these lines are shifted."""
     assertions: bool = True
+    plans: dict[str, Plan] = {}
+    """By test, for stretching each by `turns`."""
+    turns: int = 0
 
     def shift_for(self, line: str | None) -> float:
         return self.shift if self.lines is None or line in self.lines else 0
@@ -40,6 +44,9 @@ class Observation(Struct, kw_only=True):
     secrets: dict[str, int] = {}
     """As in `PendingResult`."""
     failure: str = ""
+    progress: Progress | None = None
+    findings: list[Finding] = []
+    """Of a stretched run."""
 
 
 def observations_file(job_file: Path) -> Path:

@@ -16,7 +16,8 @@ from agentreplay.http.body import Body
 from agentreplay.http.exchange import Request, Response
 from agentreplay.providers import anthropic_blocks as blocks
 from agentreplay.providers import markers, tokens
-from agentreplay.providers.reader import Chain, Head, Part, Reader, Threads, event_data, objects, params, split_usage
+from agentreplay.providers.anthropic_replies import AnthropicBuilder
+from agentreplay.providers.reader import Chain, Head, Part, Reader, Threads, objects, params, split_usage
 
 _MODEL_IN_PATH = re.compile(r"/models?/(.+?)(?:/invoke(?:-with-response-stream)?|:(?:streamR|r)awPredict)$")
 _FORMAT_TOKENS = 145  # hidden instructions that come with an output schema
@@ -42,6 +43,7 @@ class _Thread(Struct, frozen=True):
 
 class AnthropicReader(Reader):
     name = "anthropic.messages"
+    builder = AnthropicBuilder()
 
     @classmethod
     def recognises(cls, path: str, body: Body) -> bool:
@@ -79,9 +81,7 @@ class AnthropicReader(Reader):
         )
 
     def reply(self, request: Request, response: Response, threads: Threads) -> Reply:
-        message = response.json
-        if response.events is not None:
-            message = blocks.assemble(event_data(response))
+        message = self.builder.whole_of(response)
         if not isinstance(message, dict):
             return Reply()
         parts = list(blocks.read_message({"role": "assistant", "content": message.get("content") or []}))

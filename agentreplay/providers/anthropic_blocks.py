@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from agentreplay.core.model.prompt import NOTHING, Block, Kind, Tier
-from agentreplay.http import jsontext
 from agentreplay.providers import tokens
 from agentreplay.providers.reader import Chain, Part, digest, envelope, json_block, objects, text_block
 
@@ -143,34 +141,3 @@ class _Found:
         elif source.get("type") not in ("text", "content"):
             self.media_tokens += tokens.of_pdf(data)
         return envelope(source | {"data": digest(data)} if data else source)
-
-
-def assemble(events: list[dict[str, Any]]) -> dict[str, Any]:
-    """The message that a stream of events spells out, as far as it got."""
-    message: dict[str, Any] = {}
-    blocks: dict[int, dict[str, Any]] = {}
-    texts: dict[tuple[int, str], list[str]] = {}
-    for event in events:
-        match event.get("type"):
-            case "content_block_delta" if event.get("index") in blocks:
-                for field, piece in event["delta"].items():
-                    if field == "citation":
-                        block = blocks[event["index"]]
-                        block["citations"] = [*(block.get("citations") or ()), piece]
-                    elif field != "type" and isinstance(piece, str):
-                        texts.setdefault((event["index"], field), []).append(piece)
-            case "content_block_start":
-                blocks[event["index"]] = dict(event["content_block"])
-            case "message_start":
-                message = dict(event["message"])
-            case "message_delta":  # its counts replace the earlier ones; they are never added
-                counts = {name: count for name, count in (event.get("usage") or {}).items() if count is not None}
-                message = event | message | {"usage": (message.get("usage") or {}) | counts}
-                message["context_management"] = event.get("context_management") or message.get("context_management")
-    for (index, field), pieces in texts.items():
-        if field != "partial_json":
-            blocks[index][field] = (blocks[index].get(field) or "") + "".join(pieces)
-            continue
-        with suppress(ValueError):  # empty, or cut off
-            blocks[index]["input"] = jsontext.loads("".join(pieces))
-    return message | {"content": list(blocks.values()) or message.get("content") or []}

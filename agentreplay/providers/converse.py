@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,9 +12,9 @@ from agentreplay.core.model.prompt import NOTHING, Model, Prompt, Tier
 from agentreplay.http import jsontext
 from agentreplay.http.body import Body
 from agentreplay.http.exchange import Request, Response
-from agentreplay.http.streams import Event
 from agentreplay.providers import anthropic_blocks as blocks
 from agentreplay.providers import markers
+from agentreplay.providers.converse_replies import ConverseBuilder
 from agentreplay.providers.models import UNKNOWN_OTHER
 from agentreplay.providers.reader import Head, Part, Reader, Threads, objects, params, split_usage
 
@@ -27,6 +26,7 @@ _HEAD_FIELDS = ("toolConfig", "system", "additionalModelRequestFields", "outputC
 
 class ConverseReader(Reader):
     name = "bedrock.converse"
+    builder = ConverseBuilder()
     unknown_model = UNKNOWN_OTHER
 
     @classmethod
@@ -47,7 +47,7 @@ class ConverseReader(Reader):
         )
 
     def reply(self, request: Request, response: Response, threads: Threads) -> Reply:
-        answer = response.json if response.events is None else _assemble(response.events)
+        answer = self.builder.whole_of(response)
         if not isinstance(answer, dict):
             return Reply()
         message = (answer.get("output") or {}).get("message") or {"role": "assistant", "content": []}
@@ -128,21 +128,3 @@ def _translate(block: dict[str, Any]) -> dict[str, Any]:
             source = {"type": "base64", "data": data} if data else value["source"]
             return {**value, "type": "image" if kind == "image" else "document", "source": source}
     return {"type": kind, kind: value}
-
-
-def _assemble(events: list[Event]) -> dict[str, Any]:
-    """The answer that a stream spells out, as far as it is needed to recognise it when it is sent back."""
-    texts: defaultdict[int, list[str]] = defaultdict(list)
-    content: dict[int, dict[str, Any]] = {}
-    usage = None
-    for event in events:
-        match event["data"]:
-            case {"contentBlockIndex": at, "start": {"toolUse": call}}:
-                content[at] = {"toolUse": call}
-            case {"contentBlockIndex": at, "delta": {"text": text}}:
-                texts[at].append(text)
-            case {"usage": counts}:
-                usage = counts
-    content |= {at: {"text": "".join(pieces)} for at, pieces in texts.items()}
-    message = {"role": "assistant", "content": [content[at] for at in sorted(content)]}
-    return {"output": {"message": message}, "usage": usage}

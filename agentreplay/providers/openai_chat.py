@@ -11,7 +11,8 @@ from agentreplay.http.body import Body
 from agentreplay.http.exchange import Request, Response
 from agentreplay.providers import openai
 from agentreplay.providers.models import find_model
-from agentreplay.providers.reader import Threads, event_data, objects
+from agentreplay.providers.openai_replies import ChatBuilder
+from agentreplay.providers.reader import Threads, objects
 
 _DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
 _OWN_FIELDS = ("max_completion_tokens", "response_format", "stream_options", "reasoning_effort", "prompt_cache_key")
@@ -21,6 +22,7 @@ _FUNCTION_TOOL = re.compile(rb'"type":\s*"function"')
 
 class ChatReader(openai.OpenAIReader):
     name = "openai.chat"
+    builder = ChatBuilder()
     setting_fields = ("response_format", "reasoning_effort", "reasoning", "verbosity")
 
     @classmethod
@@ -46,7 +48,7 @@ class ChatReader(openai.OpenAIReader):
         return self._prompt(model, body, self._dialogue(model, body.items("messages")), max_output)
 
     def reply(self, request: Request, response: Response, threads: Threads) -> Reply:
-        answer = response.json if response.events is None else _assemble(event_data(response))
+        answer = self.builder.whole_of(response)
         if not isinstance(answer, dict):
             return Reply()
         # Any of several choices may be the one that the conversation goes on with.
@@ -60,21 +62,3 @@ class ChatReader(openai.OpenAIReader):
     def _settings(self, body: Body) -> tuple[dict[str, Any], dict[str, Any]]:
         effort = {name: body.get(name) for name in self.setting_fields[1:]}
         return {"response_format": openai.output_format(body.get("response_format"))}, effort
-
-
-def _assemble(chunks: list[dict[str, Any]]) -> dict[str, Any]:
-    """The answer that a stream spells out, as far as it is needed to recognise it when it is sent back."""
-    answer: dict[str, Any] = {}
-    deltas: dict[int, list[dict[str, Any]]] = {}
-    for chunk in chunks:
-        answer |= {name: chunk[name] for name in ("id", "usage") if chunk.get(name)}
-        for _, choice in objects(chunk.get("choices")):
-            deltas.setdefault(choice.get("index", 0), []).append(choice.get("delta") or {})
-    return answer | {"choices": [{"message": _message(pieces)} for pieces in deltas.values()]}
-
-
-def _message(deltas: list[dict[str, Any]]) -> dict[str, Any]:
-    return {
-        "content": "".join(delta["content"] for delta in deltas if isinstance(delta.get("content"), str)),
-        "tool_calls": [call for delta in deltas for _, call in objects(delta.get("tool_calls")) if call.get("id")],
-    }

@@ -9,13 +9,15 @@ from agentreplay.core.model.prompt import Model, Prompt
 from agentreplay.http.body import Body
 from agentreplay.http.exchange import Request, Response
 from agentreplay.providers import openai
-from agentreplay.providers.reader import Threads, event_data, objects
+from agentreplay.providers.openai_replies import ResponsesBuilder
+from agentreplay.providers.reader import Threads, objects
 
 _RUN_BY_SERVER = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp_call", "compaction")
 
 
 class ResponsesReader(openai.OpenAIReader):
     name = "openai.responses"
+    builder = ResponsesBuilder()
     history_field = "input"
     setting_fields = ("text", "reasoning")
 
@@ -33,7 +35,7 @@ class ResponsesReader(openai.OpenAIReader):
         return self._prompt(model, body, dialogue, body.get("max_output_tokens")) if dialogue else None
 
     def reply(self, request: Request, response: Response, threads: Threads) -> Reply:
-        body, answer = request.body, response.json if response.events is None else _assemble(event_data(response))
+        body, answer = request.body, self.builder.whole_of(response)
         assert isinstance(body, Body)
         if not isinstance(answer, dict):
             return Reply()
@@ -71,10 +73,3 @@ class ResponsesReader(openai.OpenAIReader):
 def _conversation(body: Body) -> Any:
     conversation = body.get("conversation")
     return conversation.get("id") if isinstance(conversation, dict) else conversation
-
-
-def _assemble(events: list[dict[str, Any]]) -> dict[str, Any]:
-    """The last event holds the whole response, unless the stream was cut short."""
-    answer: dict[str, Any] = next((event["response"] for event in reversed(events) if event.get("response")), {})
-    done = [event["item"] for event in events if event.get("type") == "response.output_item.done"]
-    return answer | {"output": answer.get("output") or done}

@@ -16,6 +16,7 @@ from agentreplay.http.body import Body
 from agentreplay.http.exchange import Request, Response
 from agentreplay.providers import tokens
 from agentreplay.providers.models import UNKNOWN_CLAUDE, Overrides, find_model
+from agentreplay.providers.replies import Builder
 
 _TRAILER = 3  # tokens that open the answer
 
@@ -90,6 +91,7 @@ class Reader(ABC):
     """Reads one API's requests for one run."""
 
     name: ClassVar[str]
+    builder: ClassVar[Builder]
     history_field: ClassVar[str] = "messages"
     unknown_model: ClassVar[Model] = UNKNOWN_CLAUDE
     """What a name that tells nothing is taken for."""
@@ -219,10 +221,6 @@ def split_usage(counts: dict[str, Any], plain: str, read: str, written: str) -> 
         return None
     cached = token_count(counts.get(read)), token_count(counts.get(written))
     return Usage(token_count(counts[plain]) + sum(cached), *cached)
-
-
-def event_data(response: Response) -> list[dict[str, Any]]:
-    return [event["data"] for event in response.events or () if isinstance(event["data"], dict)]
 
 
 def objects(value: Any) -> Iterator[tuple[int, dict[str, Any]]]:

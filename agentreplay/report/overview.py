@@ -100,11 +100,13 @@ def total(rows: Sequence[Row]) -> Row:
 def footnotes(verdict: Verdict, suite: Row) -> list[str]:
     """What a reader must know to take the figures rightly."""
     skipped = sum(run.skipped for run in verdict.runs)
+    faked = sum(request.faked for run in verdict.runs for request in run.requests)
     unfinished = [run for run in verdict.runs if not (run.completed or run.errors)]
     notes = [
         (suite.estimated, "~ estimated: some token counts have no recorded total behind them"),
         (suite.upper_bound, "<= upper bound: the provider does not promise cache hits"),
         (suite.reported.total, "hit rate is simulated from a cold cache; reported is the provider's own"),
+        (faked, f"the fake model answered {count(faked, 'request')}; no provider has seen them"),
         (skipped, f"skipped {count(skipped, 'exchange')}: not model requests"),
         (unfinished, f"{wording.counted(unfinished)} failed for a reason other than the cache"),
     ]

@@ -16,6 +16,7 @@ from agentreplay.core.model.verdict import Mode, Run
 from agentreplay.core.rules.gates import against_floors
 from agentreplay.core.rules.unchecked import NOTHING_CHECKED, UNUSED_DECLARATION
 from agentreplay.core.snapshot import Layout, layouts
+from agentreplay.core.trace import Trace
 from agentreplay.session.declarations import Declarations
 from agentreplay.session.incidents import Incidents
 from agentreplay.session.log import RequestLog, Sent
@@ -37,7 +38,8 @@ class Assessment:
         time = 0.0
         for sent in _in_order(log.sent):
             exchange = sent.capture.so_far() if sent.capture else sent.exchange
-            if sent.answer.mode == "watched" or sent.answer.refusal:  # no time passes, however slow this machine is
+            # No time passes, however slow this machine is.
+            if sent.answer.mode in ("watched", "faked") or sent.answer.refusal:
                 exchange.time, exchange.latency = time, 0
             # A provider would have had a request that a recorder refused. A mock may raise to play a failure.
             if sent.refused_by and (sent.refused_by in _RECORDERS or not completed):
@@ -56,7 +58,12 @@ class Assessment:
         """The requests themselves break a rule."""
         return bool(self._run.errors)
 
+    @property
+    def trace(self) -> Trace:
+        return self._trace
+
     def layouts(self, folders: Iterable[Path]) -> list[Layout]:
+        """Each conversation's, with `folders` made anonymous."""
         return layouts(self._trace, [str(folder) for folder in folders])
 
     def result(self, incidents: Incidents, review: Iterable[Finding], *, completed: bool, final: bool) -> Run:
@@ -76,6 +83,7 @@ class Assessment:
     def _add(self, analysis: Analysis, sent: Sent) -> None:
         answer, origin = sent.answer, sent.origin
         if call := analysis.add(sent.exchange, answer.prompt, answer.reply):
+            call.faked = answer.mode == "faked"
             call.source, call.caller, call.clock_reads = origin.line, origin.caller, sent.clock_reads
             call.fork = sent.exchange.fork = self._declarations.resolve(sent.declaration, call.prompt, origin.callers)
             if sent.may_cut and not sent.may_cut.has_request:

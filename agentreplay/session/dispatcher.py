@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from agentreplay.app.settings import Settings
@@ -76,6 +77,25 @@ class Dispatcher:
             self._suspended_for.remove(cause)
             if not self._suspended_for:
                 self._enter(*self._test)
+
+    @property
+    def in_test(self) -> bool:
+        return self._test is not None
+
+    @contextmanager
+    def hearing(self, session: Session) -> Iterator[None]:
+        """For a wider fixture's set-up, while any test is suspended."""
+        listener, owner = self.router.listener, self._threads.current
+        self._switch(session, self._threads.run)
+        try:
+            yield
+        finally:
+            self._switch(listener, owner)
+
+    def catch_up(self, instant: float) -> None:
+        """Puts the running test's clock no earlier than this."""
+        if self._test:
+            self._test[0].clock.catch_up(instant)
 
     def findings(self) -> list[Finding]:
         """About model calls that belong to no test, and those that may have gone unseen."""

@@ -7,6 +7,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from agentreplay import providers
+from agentreplay.app.analysis import Interpreter
 from agentreplay.app.secrets import Secrets
 from agentreplay.app.settings import Settings
 from agentreplay.http.body import Pieces
@@ -47,12 +48,19 @@ class RequestLog:
         self.settings = settings
         self.sent: list[Sent] = []
         self.pieces = Pieces()
+        self.idle = 0.0
+        """Seconds that the test has let pass."""
         self.secrets = Secrets(settings.redact, lambda: [sent.exchange for sent in self.sent])
         self.secrets.notice(variables=environment.replaced)
 
     @cached_property
     def readers(self) -> providers.Readers:
         return providers.Readers(self.settings.overrides)
+
+    @cached_property
+    def interpreter(self) -> Interpreter:
+        """Holds the threads of the responses that we give."""
+        return Interpreter(self.readers)
 
     def model_calls(self) -> list[Sent]:
         return [sent for sent in self.sent if providers.calls_model(sent.exchange.request)]

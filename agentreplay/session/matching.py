@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from itertools import islice
 from urllib.parse import urlsplit
 
 from agentreplay import providers
 from agentreplay.app.analysis import Interpreter
 from agentreplay.core.conversations.lineage import anchors, last_answer
+from agentreplay.core.conversations.step import system_text
 from agentreplay.core.model.call import Reply
-from agentreplay.core.model.prompt import Kind, Prompt
+from agentreplay.core.model.prompt import Block, Kind, Prompt
 from agentreplay.core.text import PLACEHOLDER
-from agentreplay.core.volatile import masked, resemblance
+from agentreplay.core.volatile import masked, resemblance, without_paths, words_shared
 from agentreplay.http.body import Body
 from agentreplay.http.exchange import Exchange, Request
+from agentreplay.providers.replies import asks_for_stream
 
 _CANDIDATES = 32  # the most recordings under one key that are compared with a request
 _GIST = 300  # characters from each end of a message that identify it
+_REWORDED = 0.3  # the least share of their words that two versions of a system prompt have in common
+_ASKED_AGAIN = 0.5  # of a recorded message's words
 _MESSAGE_WEIGHT, _HEAD_WEIGHT, _PLACE_WEIGHT = 2, 1, 0.5
 
 
@@ -80,12 +84,11 @@ class Matcher:
 
     def misfit(self, request: Request, prompt: Prompt, at: int) -> str | None:
         """Why this request cannot have had the response that `for_prompt` chose, if so."""
-        if _streams(request) != _streams(self.exchanges[at].request):
-            return f"it {'asks' if _streams(request) else 'no longer asks'} for a stream"
+        recorded, streams = self.exchanges[at], asks_for_stream(request)
+        if recorded.ended and recorded.response and streams != asks_for_stream(recorded.request):
+            return f"it {'asks' if streams else 'no longer asks'} for a stream, and the response was cut short"
         withdrawn = self.prompts[at].tool_names - prompt.tool_names
-        called = [
-            block.name for block in self.replies[at].blocks if block.kind is Kind.CALL and block.name in withdrawn
-        ]
+        called = [name for name in self._called(at) if name in withdrawn]
         return f"the recorded response calls `{called[0]}`, which it does not offer" if called else None
 
     def played(self) -> list[Exchange]:
@@ -98,14 +101,45 @@ class Matcher:
     def _nearest(self, prompt: Prompt) -> int | None:
         """Tries the same history, then the same place and newest message, then the same place alone."""
         place = _place(prompt)
-        found = self._with_history[prompt.history] or self._with_message[place, _gist(prompt)]
+        own = partial(self._could_be, prompt)
+        found = [*filter(own, self._with_history[prompt.history])]
+        found = found or [*filter(own, self._with_message[place, _gist(prompt)])]
         if not found:
             # A request that moved, such as a summary that is now pasted in as text, may take the very next turn.
             next_turn = [at for at in self._in_order[None][:1] if _may_move(prompt, self.prompts[at])]
-            found = self._at_place[place] + next_turn
+            found = [*filter(own, self._at_place[place] + next_turn)]
         if len(found) < 2:
             return found[0] if found else None
         return max(found, key=lambda at: (_likeness(prompt, place, self.prompts[at]), -at))
+
+    def _could_be(self, prompt: Prompt, at: int) -> bool:
+        """Whether the request may be an edited form of the recorded one, and is no new call such as a guardrail's."""
+        recorded = self.prompts[at]
+        same_model, same_message = prompt.model.name == recorded.model.name, _gist(prompt) == _gist(recorded)
+        ours, theirs = system_text(prompt), system_text(recorded)
+        if prompt.tool_names & recorded.tool_names or (ours and resemblance(ours, theirs) >= _REWORDED):
+            return True
+        if not (ours or theirs or prompt.tool_names or recorded.tool_names):
+            return same_model or same_message
+        if self._called(at):
+            return same_model and same_message and (ours == theirs or bool(prompt.tool_names))
+        if not _place(recorded):
+            return same_model and same_message
+        # A summary call may have been given a prompt of its own, or the conversation as text.
+        asks_the_same = same_message or words_shared(_newest(recorded), _newest(prompt)) >= _ASKED_AGAIN
+        if _place(prompt) == _place(recorded):
+            return asks_the_same
+        pasted = any(anchor[:_GIST] in _newest(prompt) for anchor in _place(recorded))
+        return asks_the_same and (pasted or (same_model and at not in self._continued))
+
+    def _called(self, at: int) -> list[str]:
+        return [block.name for block in self.replies[at].blocks if block.kind is Kind.CALL]
+
+    @cached_property
+    def _continued(self) -> set[int]:
+        """The recordings whose reply a later one sends back, as that of a turn is."""
+        places = set(map(_place, self.prompts.values())) - {()}
+        return {at for at, reply in self.replies.items() if _marks(reply.blocks) in places}
 
     def _index(self, key: Callable[[Prompt], Hashable]) -> _Index:
         return _Index({at: key(prompt) for at, prompt in self.prompts.items()}, self._played)
@@ -133,14 +167,14 @@ class Matcher:
         return [_Index({at: own[level] for at, own in keys.items()}, self._played) for level in range(3)]
 
 
-def _streams(request: Request) -> bool:
-    flagged = isinstance(request.body, Body) and request.body.raw("stream") == b"true"
-    return flagged or "stream" in request.url.rpartition("/")[2].rpartition(":")[2].lower()
-
-
 def _place(prompt: Prompt) -> tuple[str, ...]:
     """A request's place is the answer that it follows."""
-    return tuple(anchors(prefix.block for prefix in last_answer(prompt)))
+    return _marks(prefix.block for prefix in last_answer(prompt))
+
+
+def _marks(answer: Iterable[Block]) -> tuple[str, ...]:
+    """Without its paths, in which replay may have put today's folders."""
+    return tuple(map(without_paths, anchors(answer)))
 
 
 def _newest(prompt: Prompt) -> str:

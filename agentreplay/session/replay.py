@@ -4,26 +4,31 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from msgspec import structs
+
 from agentreplay import providers
-from agentreplay.app.analysis import Interpreter
 from agentreplay.core.errors import InputError
 from agentreplay.core.model.finding import Finding
 from agentreplay.core.model.prompt import Prompt
 from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE, FILE_UNUSABLE
-from agentreplay.core.text import count
+from agentreplay.core.text import count, visible
 from agentreplay.http.exchange import Exchange, Request
 from agentreplay.intercept.clock.stepping import Clock
 from agentreplay.intercept.credentials import libraries
 from agentreplay.intercept.raw import address
 from agentreplay.intercept.sockets import is_loopback
+from agentreplay.providers.replies import asks_for_stream
+from agentreplay.session.folders import MovedFolders
 from agentreplay.session.hosts import Hosts, shown
 from agentreplay.session.log import RequestLog
 from agentreplay.session.matching import Matcher
 from agentreplay.session.responder import Advice, Answer, Responder
 from agentreplay.storage import cassettes
 
+_QUOTED = 80  # characters
 _PLACEHOLDER = re.compile(rb"(?:<|&lt;)secret-\d")
 
 
@@ -36,19 +41,26 @@ class Replay(Responder):
         """Reads the cassette at `path`, which messages call `name`. A damaged one is a `failure` with no answers."""
         super().__init__(advice)
         self._hosts, self._root, self._log = hosts, root, log
-        self._interpreter = Interpreter(log.readers)
+        self._folders = MovedFolders()
         try:
             cassette = cassettes.load(path, name, log.pieces)
             self._matcher = Matcher(cassette.exchanges, log.readers)
-            self.instant = cassette.recorded_at.timestamp()
+            self.instant, self.variables = cassette.recorded_at.timestamp(), frozenset(cassette.variables)
         except InputError as error:
             message = str(error) if str(error).startswith(name) else f"{name}: {error}"
-            help_ = "" if cassettes.is_newer(path) else f"restore it from version control, or {advice()}"
+            help_ = "" if cassettes.is_newer(path) else f"restore it from version control, or {advice(damaged=True)}"
             self.failure = FILE_UNUSABLE.finding(message, help=help_)
             self._matcher = Matcher([], log.readers)
 
     def respond(self, request: Request) -> Answer:
         return self._model_call(request) if providers.calls_model(request) else self._other_call(request)
+
+    def recorded(self, position: int) -> Exchange:
+        return self._matcher.exchanges[position]
+
+    @property
+    def has_unplayed(self) -> bool:
+        return bool(self._matcher.unplayed())
 
     def refuse_connection(self, host: str, port: int) -> Finding | None:
         if self._hosts.listed(host, port):
@@ -85,27 +97,50 @@ class Replay(Responder):
     def _model_call(self, request: Request) -> Answer:
         matcher = self._matcher
         try:
-            read = self._interpreter.prompt(request) if providers.asks_for_answer(request) else None
+            read = self._log.interpreter.prompt(request) if providers.asks_for_answer(request) else None
         except InputError as error:
             return Answer(mode=self.mode, refusal=self.stale(f"a request cannot be checked: {error}"))
         prompt = read if isinstance(read, Prompt) else None
         at = matcher.for_prompt(prompt) if prompt else matcher.for_other(self._log.as_stored(request))
         if at is None:
-            recorded = len(matcher.model_requests)
-            message = f"a model call too many: it matches none that is left of the {recorded} recorded"
-            return Answer(mode=self.mode, prompt=prompt, refusal=self.stale(message))
-        exchange = matcher.exchanges[at]
-        if matcher.uses_threads:  # the next request may name this response in place of its history
-            self._interpreter.reply(Exchange(request=request, response=exchange.response, ended=exchange.ended))
+            return Answer(mode=self.mode, prompt=prompt, refusal=self._new_call(request, prompt))
+        recorded, reply = matcher.exchanges[at], matcher.replies.get(at)
+        exchange = self._for_today(request, prompt, at) if prompt else recorded
+        if matcher.uses_threads or exchange is not recorded:  # the next request may name it in place of its history
+            reply = self._log.interpreter.reply(structs.replace(exchange, request=request))
         return Answer(
             mode=self.mode,
             exchange=exchange,
             prompt=prompt,
-            reply=matcher.replies.get(at),
+            reply=reply,
             recorded_prompt=matcher.prompts.get(at),
             position=at,
             misfit=matcher.misfit(request, prompt, at) if prompt else None,
         )
+
+    def _new_call(self, request: Request, prompt: Prompt | None) -> Finding:
+        callee, total = prompt.model.name if prompt else shown(request.url), len(self._matcher.model_requests)
+        finding = self.stale(f"a new call to {callee}: it matches none that is left of the {total} recorded")
+        texts = [block.content for block in prompt.newest_message() if block.field] if prompt else []
+        said = [visible(self._log.secrets.hide(text).strip().partition("\n")[0][:_QUOTED]) for text in texts[-1:]]
+        return structs.replace(finding, notes=[f"its newest message begins: {text}" for text in said])
+
+    def _for_today(self, request: Request, prompt: Prompt, at: int) -> Exchange:
+        """The recorded exchange, with today's folders, and streamed or not as is now asked."""
+        exchange = self._matcher.exchanges[at]
+        self._folders.learn(self._matcher.prompts[at], prompt)
+        switched = asks_for_stream(request) != asks_for_stream(exchange.request)
+        if not (switched or self._folders) or not exchange.response or exchange.failed or exchange.ended:
+            return exchange
+        reader = self._log.readers.find(exchange.request)
+        assert reader
+        with suppress(AttributeError, KeyError, TypeError):  # a response of no known shape is given as it is
+            whole = reader.builder.whole_of(exchange.response)
+            if (moved := self._folders.applied_to(whole)) is not whole or switched:
+                response = reader.builder.response(request, moved)
+                headers = exchange.response.headers | response.headers
+                return structs.replace(exchange, response=structs.replace(response, headers=headers))
+        return exchange
 
     def _other_call(self, request: Request) -> Answer:
         host, port = address(request.url)
@@ -115,7 +150,7 @@ class Replay(Responder):
         if is_loopback(host):
             return Answer()
         if (at := self._matcher.for_other(self._log.as_stored(request))) is not None:
-            return Answer(exchange=self._matcher.exchanges[at])
+            return Answer(exchange=self._matcher.exchanges[at], position=at)
         if self._hosts.listed(host, port):
             return Answer()
         return Answer(refusal=self.stale(f"the cassette has no response for {request.method} {shown(request.url)}"))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -22,8 +23,11 @@ from agentreplay.intercept.sockets import is_loopback
 from agentreplay.session.hosts import Hosts, shown
 from agentreplay.session.recognition import is_model_call, on_model_path
 
-Advice = Callable[[], str]
-"""Gives the help text that says how to record the test."""
+
+class Advice(Protocol):
+    """Gives the help text that says how to record the test."""
+
+    def __call__(self, *, damaged: bool = False) -> str: ...
 
 
 class Answer(Struct, frozen=True, kw_only=True):
@@ -58,11 +62,20 @@ class Responder(ABC):
     """Where the test's clock is frozen at first. None leaves it the real clock."""
     failure: Finding | None = None
     """Why it cannot do its job, if that is known before the test starts."""
+    began: float | None = None
+    """When the recording that it adds to began."""
+    obstacle: str | None = None
+    """Why it cannot add to that recording."""
     variables: frozenset[str] = frozenset()
     """The environment variables that a replay of its live calls will need."""
 
     def __init__(self, advice: Advice) -> None:
         self.advice = advice
+
+    @property
+    def drops_calls(self) -> bool:
+        """Whether saving would leave out recorded model calls that are no longer made."""
+        return False
 
     def wants(self, raw: RawRequest) -> bool:
         """Whether to parse the request and `respond` to it. Otherwise it goes ahead unseen."""
@@ -87,6 +100,10 @@ class Responder(ABC):
     def review(self, clock: Clock, *, completed: bool, broken: bool) -> Iterable[Finding]:
         """Its own findings once the test is over. `completed` if the body passed; `broken` if the run has errors."""
         return ()
+
+    def kept(self, position: int) -> Exchange | None:
+        """The exchange at that place in its cassette, if it is to be saved again."""
+        return None
 
     def explain(self, error: BaseException) -> Finding | None:
         """Why the test raised this before it could send a request, if the responder knows."""

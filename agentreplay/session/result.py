@@ -9,6 +9,7 @@ from agentreplay.core.decide import Terms, decide
 from agentreplay.core.model.finding import Finding
 from agentreplay.core.model.verdict import Run
 from agentreplay.core.snapshot import Layout, Snapshot
+from agentreplay.session.fake.plan import Plan
 
 
 class PendingResult(Struct, kw_only=True):
@@ -36,6 +37,11 @@ class PendingResult(Struct, kw_only=True):
     layer_folder: str = ""
     secrets: dict[str, int] = {}
     """In the probe: a checksum of the value behind each placeholder in the layouts."""
+    plan: Plan | None = None
+    """Only if the test may be stretched."""
+    agent: str = ""
+    """Equal for tests of which it is enough to stretch one."""
+    stretched: bool = False
     recorded: bool = False
     """A cassette was written."""
     notice: str | None = None

@@ -57,7 +57,8 @@ class SnapshotCheck(Struct, frozen=True, kw_only=True):
         if not (comparable and run.tokens.total) or any(error.rule != HIT_RATE_LOW.id for error in run.errors):
             return
 
-        writing = run.completed and (self.update or (stored is None and self.recording and run.mode != "watched"))
+        has_cassette = run.mode in ("replayed", "recorded")
+        writing = run.completed and (self.update or (stored is None and self.recording and has_cassette))
         layers, expects = list(stored.conversations.values()) if stored else None, partial(self._expects, result)
         # A layer with a secret never equals its snapshot, which holds a placeholder. So it is always probed.
         differences = list(against_snapshot(layers, layouts, expects))
@@ -77,7 +78,7 @@ class SnapshotCheck(Struct, frozen=True, kw_only=True):
             fresh = Snapshot(test=hide(self.header), baseline=run.tokens, conversations=conversations, probed=probed)
             fresh = self._without_churn(stored, fresh, run, differences) if stored else fresh
             result.snapshot = None if fresh == stored else fresh
-        elif stored or run.mode != "watched":
+        elif stored or has_cassette:
             self._report(result, stored, _errors(differences))
 
     def _report(self, result: PendingResult, stored: Snapshot | None, changes: list[Finding]) -> None:

@@ -4,10 +4,20 @@ import json
 from urllib.parse import urlsplit
 
 from agentreplay.http import streams
+from agentreplay.http.body import Pieces
+from agentreplay.http.exchange import Request
+from agentreplay.providers.converse_replies import ConverseBuilder
+from agentreplay.providers.openai_replies import ChatBuilder, ResponsesBuilder
+from agentreplay.providers.replies import Turn
 from tests.standin import Handler, StandIn, events, tag
 
 SECRETS = {"key": "ASIAFETCHEDKEY123456", "secret": "fetched/5ecret+key", "token": "fetched-t0ken-value"}
-AWS_STREAM = "application/vnd.amazon.eventstream"
+BUILDERS = {
+    "converse": ConverseBuilder(),
+    "converse-stream": ConverseBuilder(),
+    "completions": ChatBuilder(),
+    "responses": ResponsesBuilder(),
+}
 EXPIRY = "2999-01-01T00:00:00Z"
 ASSUMED_ROLE = """<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>{key}</AccessKeyId>
 <SecretAccessKey>{secret}</SecretAccessKey><SessionToken>{token}</SessionToken><Expiration>{expiry}</Expiration>
@@ -20,6 +30,8 @@ class Platforms(StandIn):
     def __init__(self):
         super().__init__()
         self.RequestHandlerClass = PlatformHandler
+        self.responses_script = None
+        """From a request's body to the whole of the Responses API's answer."""
 
 
 class PlatformHandler(Handler):
@@ -53,11 +65,18 @@ class PlatformHandler(Handler):
         if action in ("", "token"):
             return self.send_document(TOKEN) if action else self.send_document(ASSUMED_ROLE, "text/xml")
         self.note(body := json.loads(data))
-        answer = ANSWERS[action](self.server, body, f"Reply {tag(body)}")
-        if isinstance(answer, dict):
-            return self.send_json(200, answer)
-        content_type = AWS_STREAM if action.endswith("-stream") else "text/event-stream"
-        return self.send_data(b"".join(streams.encode(content_type, answer)), content_type)
+        if action == "invoke-with-response-stream":
+            return self.send_data(
+                b"".join(streams.encode(streams.AWS, events(self.server.answer(body), action))), streams.AWS
+            )
+        words = f"Reply {tag(body)}"
+        if action == "generateContent":
+            return self.send_json(200, {"candidates": [{"content": {"role": "model", "parts": [{"text": words}]}}]})
+        builder, request = BUILDERS[action], Request("POST", self.path, {}, Pieces().of(body))
+        script = self.server.responses_script if action == "responses" else None
+        whole = script(body) if script else builder.whole(request, Turn(id=tag(words), parts=[words]))
+        response = builder.response(request, whole)
+        return self.send_data(b"".join(response.chunks()), response.headers["content-type"])
 
     def note(self, body):
         self.server.seen.append({"path": self.path, "headers": dict(self.headers), "body": body})
@@ -69,48 +88,3 @@ class PlatformHandler(Handler):
     def send_data(self, data, content_type):
         self.begin(200, {"content-type": content_type, "content-length": len(data), "metadata-flavor": "Google"})
         self.wfile.write(data)
-
-
-def invoke_stream(server, body, _):
-    return [{"event": "chunk", "data": event} for event in events(server.answer(body))]
-
-
-def converse(server, body, text):
-    return {"output": {"message": {"role": "assistant", "content": [{"text": text}]}}, "stopReason": "end_turn"}
-
-
-def converse_stream(server, body, text):
-    return [
-        {"event": "messageStart", "data": {"role": "assistant"}},
-        {"event": "contentBlockDelta", "data": {"contentBlockIndex": 0, "delta": {"text": text}}},
-        {"event": "messageStop", "data": {"stopReason": "end_turn"}},
-    ]
-
-
-def chat(server, body, text):
-    choice = {"index": 0, "finish_reason": "stop"}
-    message = {"role": "assistant", "content": text}
-    if body.get("stream"):
-        return [{"data": {"id": "chat", "choices": [choice | {"delta": message}]}}, {"data": "[DONE]"}]
-    return {"id": "chat", "choices": [choice | {"message": message}]}
-
-
-def responses(server, body, text):
-    message = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
-    response = {"id": f"resp_{tag(text)}", "object": "response", "status": "completed", "output": [message]}
-    completed = {"event": "response.completed", "data": {"type": "response.completed", "response": response}}
-    return [completed] if body.get("stream") else response
-
-
-def gemini(server, body, text):
-    return {"candidates": [{"content": {"role": "model", "parts": [{"text": text}]}}]}
-
-
-ANSWERS = {
-    "invoke-with-response-stream": invoke_stream,
-    "converse": converse,
-    "converse-stream": converse_stream,
-    "completions": chat,
-    "responses": responses,
-    "generateContent": gemini,
-}

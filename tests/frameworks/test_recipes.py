@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from tests.frameworks.conftest import SUITES
-from tests.frameworks.platforms import ANSWERS
 from tests.standin import blocks, tag
 
 PAGE = (Path(__file__).parents[2] / "docs/recipes.md").read_text(encoding="utf-8")
@@ -57,7 +56,7 @@ def claude(body):
     return [{"type": "text", "text": verdict(body["messages"])}]
 
 
-def gpt(server, body, text):
+def gpt(body):
     """The same on the Responses API, where it also hands off when asked."""
     question, mark = body["input"][-1].get("content", ""), tag(body["input"])
     call = {"type": "function_call", "call_id": f"call_{mark}"}
@@ -78,8 +77,7 @@ def recipe(suite, server, monkeypatch):
         monkeypatch.delenv(name)
     for name, value in QUIET.items():
         monkeypatch.setenv(name, value)
-    server.script = claude
-    monkeypatch.setitem(ANSWERS, "responses", gpt)
+    server.script, server.responses_script = claude, gpt
 
     def use(name):
         project = suite(name)
@@ -137,3 +135,19 @@ def test_the_code_on_the_page_is_what_the_suites_run(heading):
     snippets = re.findall(r"```python\n(.+?)```", section(heading), re.S)
     assert snippets
     assert [snippet for snippet in snippets if lines(snippet) not in lines(source(heading))] == []
+
+
+def test_stretching_tells_the_stock_set_ups_apart(recipe):
+    project = recipe("short_sessions")
+    project.server.script = project.server.tool_loop
+    project.record().assert_outcomes(passed=3)
+    assert {len(run["requests"]) for run in project.replay().runs.values()} == {3}
+    result = project.replay("--agent-replay-stretch=60")
+    assert result.errors == {"test_context_editing": ["history-rewritten"], "test_strands": ["history-rewritten"]}
+    assert "test_create_agent: 60 of 60 more turns" in result.text
+
+
+def test_the_fake_model_drives_each_framework(recipe):
+    result = recipe("faked").replay()
+    assert (result.ret, len(result.runs)) == (0, 15)
+    assert {sum(request["faked"] for request in run["requests"]) for run in result.runs.values()} == {3}

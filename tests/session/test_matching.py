@@ -93,6 +93,26 @@ def test_a_new_question_never_takes_a_turn_of_a_tool_loop():
     assert Cassette(first, second).answers(first, ask("Is this safe?"), second) == [0, None, 1]
 
 
+def guardrail(question, **changes):
+    fields = {"model": "claude-haiku-4-5", "system": [text("Is this safe? Say yes or no.")], "tools": None}
+    return body([user(question)], **fields | changes)
+
+
+@pytest.mark.parametrize("changes", [{}, {"system": None}, {"model": "claude-sonnet-4-6"}])
+@pytest.mark.parametrize("question", ["Fix the billing test.", "Judge this: Fix the billing test."])
+def test_a_new_call_never_gets_the_answer_of_an_agent_with_tools(question, changes):
+    first = sent(body(history(0)), reply=tool_round(0)[0])
+    assert Cassette(first).answers(guardrail(question, **changes), body(history(0))) == [None, 0]
+
+
+@pytest.mark.parametrize("turn", [0, 1])
+def test_a_new_call_never_gets_a_turn_of_a_chat(turn):
+    asked = [ask("How do I mend it?"), ask("And then what?", after=[user("How do I mend it?"), assistant("Like so.")])]
+    cassette = Cassette(sent(asked[0], reply=assistant("Like so.")), sent(asked[1], reply=assistant("Test it.")))
+    new = guardrail(["How do I mend it?", "And then what?"][turn])
+    assert cassette.answers(*asked[:turn], new, *asked[turn:]) == [*range(turn), None, *range(turn, 2)]
+
+
 def test_a_call_too_many_gets_nothing():
     assert Cassette(*turns(2)).answers(*turns(3)) == [0, 1, None]
     assert Cassette(ask("a")).answers(ask("a"), ask("a")) == [0, None]
@@ -123,9 +143,9 @@ def test_a_long_message_is_known_by_300_characters_at_each_end(end, offset, expe
     assert cassette.answers(message("new", "x", words)) == [expected]
 
 
-@pytest.mark.parametrize(("message", "expected"), [("a b c d e f", 1), ("a b c d", 0)])
+@pytest.mark.parametrize(("message", "expected"), [("a b c d", 1), ("a b", 0)])
 def test_the_newest_message_weighs_twice_as_much_as_the_system_prompt(message, expected):
-    planner, reviewer = (" ".join(f"{role}{n}" for n in range(100)) for role in ("plan", "review"))
+    planner, reviewer = (" ".join(f"{role if n % 2 else 'both'}{n}" for n in range(100)) for role in ("plan", "review"))
     cassette = Cassette(ask("z", planner), ask(message, reviewer))
     assert cassette.answers(ask("a b c d e f g h i j", planner)) == [expected]
 
@@ -162,8 +182,7 @@ def test_token_counting_is_matched_on_any_host():
 @pytest.mark.parametrize(
     ("recorded", "today", "reason"),
     [
-        ({}, {"stream": True}, "it asks for a stream"),
-        ({"stream": True}, {}, "it no longer asks for a stream"),
+        ({}, {"stream": True}, None),
         ({}, {"tools": TOOLS[1:]}, "the recorded response calls `read`, which it does not offer"),
         ({}, {"tools": TOOLS[:1]}, None),
         ({}, {"stream": False}, None),

@@ -52,6 +52,7 @@ class Call(Struct, kw_only=True, eq=False):
     reply: Reply = Reply()
     failed: bool = False
     """The provider refused it or never answered, so it touched no cache."""
+    faked: bool = False
     time: float | None = None
     """When it started, in seconds from any origin."""
     latency: float = 0

@@ -10,7 +10,7 @@ from msgspec import Struct
 from agentreplay.core.model.finding import SEVERITIES, Finding
 
 Role = Literal["turn", "fork", "compaction", "retry", "prewarm", "failed"]
-Mode = Literal["replayed", "recorded", "watched", "file"]
+Mode = Literal["replayed", "recorded", "watched", "faked", "stretched", "file"]
 
 
 class Tokens(Struct, frozen=True):
@@ -60,6 +60,8 @@ class RequestResult(Struct, kw_only=True):
     possible_tokens: int = 0
     estimated: bool = True
     """No recorded total stands behind these figures."""
+    faked: bool = False
+    """The fake model answered it."""
     reported: Tokens | None = None
     """The provider's own figures."""
     layers: list[tuple[str, int]] = []

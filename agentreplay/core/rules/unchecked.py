@@ -14,11 +14,11 @@ CASSETTE_MISSING = Rule(
 CASSETTE_STALE = Rule(
     "cassette-stale",
     "error",
-    summary="The code makes a call too many or too few, or a recorded response no longer fits its request.",
+    summary="The code makes a new call or a call too few, or a recorded response no longer fits its request.",
     why="A cassette follows edits to the prompt, but it cannot make up a response.",
     bad="pytest --agent-replay  # after adding a step to the agent",
-    good="pytest --agent-replay-record=all tests/test_agent.py::test_plan",
-    fix="record the test again with `--agent-replay-record=all`",
+    good="pytest --agent-replay-record=missing",
+    fix="record what is new with `--agent-replay-record=missing`, or let `--agent-replay-fake` answer it",
 )
 FILE_UNUSABLE = Rule(
     "file-unusable",
@@ -56,6 +56,24 @@ PROBE_FAILED = Rule(
     good="pytest --agent-replay --agent-replay-probe=never",
     fix="make the test run on another date in a fresh process, or pass `--agent-replay-probe=never`",
 )
+WRONG_SCRIPT = Rule(
+    "wrong-script",
+    "error",
+    summary="The fake model cannot do what the test tells it, or a part of its script goes unused.",
+    why="The test would pass without having tried what it was written to try.",
+    bad='agent_replay.fake(script=[{"tool": "raed", "input": {}}])',
+    good='agent_replay.fake(script=[{"tool": "read", "input": {}}])',
+    fix="correct the arguments of `agent_replay.fake`",
+)
+STRETCH_INCOMPLETE = Rule(
+    "stretch-incomplete",
+    "warning",
+    summary="A stretched test's agent stopped before the last turn, or never ended.",
+    why="Whatever it does later in a long session is still unchecked.",
+    bad="Agent(max_turns=10)  # with --agent-replay-stretch=60",
+    good="Agent(max_turns=100)",
+    fix="raise the agent's limit on turns in the test, or write the long session with `agent_replay.fake`",
+)
 HOOK_MOVED = Rule(
     "hook-moved",
     "error",
@@ -92,6 +110,8 @@ RULES = (
     NOTHING_CHECKED,
     UNUSED_DECLARATION,
     PROBE_FAILED,
+    WRONG_SCRIPT,
+    STRETCH_INCOMPLETE,
     HOOK_MOVED,
     UNREADABLE_REQUEST,
     UNCHECKED_REQUEST,

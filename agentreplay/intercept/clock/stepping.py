@@ -51,6 +51,32 @@ class Clock:
         self.readers: dict[str, None] = {}
         """Each of the user's lines that has read it, in order."""
 
+    @classmethod
+    @contextmanager
+    def noting(cls, root: Path) -> Iterator[Clock]:
+        """The real clock, which only notes who reads it."""
+        clock = cls(root, "time-machine", None)
+
+        def now(frame: FrameType | None) -> float:
+            clock._note(frame)
+            return real.now()
+
+        with LIBRARIES["time-machine"](now):
+            yield clock
+
+    def freeze(self, step: float) -> None:
+        """Makes the real clock one that stands and steps, from now on."""
+        if self.instant is None:
+            wanted = self._wanted
+            self.stop()
+            self.instant, self.step = real.now(), step
+            if wanted:
+                self.start()
+
+    def catch_up(self, instant: float) -> None:
+        if self.instant is not None:
+            self.instant = max(self.instant, instant)
+
     def start(self) -> None:
         self._wanted = True
         if self._running or (self.instant is None and not self._moved):

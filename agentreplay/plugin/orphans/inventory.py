@@ -88,7 +88,7 @@ def _with_accepted_findings(
     paths, source = invocation.paths, cache(stored.read_source)
     for base in {paths.root, *(paths.base(item.path) for item in items)}:
         with suppress(InputError):  # which each of its tests reports
-            if not (tests := invocation.accepted_in(base / accepted.NAME).keys() - {accepted.SUITE}):
+            if not (tests := [name for name in invocation.accepted_in(base / accepted.NAME) if "::" in name]):
                 continue
             own = (item for item in items if paths.base(item.path) == base)
             nodes = {name: item.nodeid for item in own for name in paths.names_in_project(item)}

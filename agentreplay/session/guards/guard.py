@@ -18,13 +18,13 @@ _MODEL_SOCKET = re.compile(r"(?P<checked>/responses)/?$|/(?:v1|openai)/realtime/
 
 
 class Guard(Listener):
-    """Blocks model calls during collection and in fixtures wider than a function.
+    """Blocks model calls during collection, and in the teardown of fixtures wider than a function.
 
     A call that a mock or a fake server answers costs nothing, so it goes ahead and is reported as not checked.
     """
 
-    reason = "it is outside a test and its function fixtures"
-    way_out = "make the call in a test or a function-scoped fixture"
+    reason = "it is outside a test, its function fixtures and the set-up of wider ones"
+    way_out = "make the call in a test, or while a fixture is set up"
 
     def __init__(self, hosts: Hosts, incidents: Incidents) -> None:
         self.hosts, self.incidents = hosts, incidents
