@@ -13,6 +13,7 @@ from agentreplay.core.rules.unstable import TIMESTAMP_LEAK
 from agentreplay.intercept.clock.libraries import shift_tests_own_clocks
 from agentreplay.intercept.clock.stepping import Clock
 from agentreplay.intercept.patches import Patches
+from agentreplay.probe.assertions import disregard_assertions
 from agentreplay.probe.job import Job, Observation, observations_file
 from agentreplay.session.fake.plan import Progress
 from agentreplay.session.ipc import pack
@@ -54,6 +55,8 @@ class ProbeChild:
     def __init__(self, config: pytest.Config, job_file: Path, names: Names, patches: Patches) -> None:
         self._job = job = msgspec.json.decode(job_file.read_bytes(), type=Job)
         self._output, self._names = observations_file(job_file), names
+        if not job.assertions:
+            disregard_assertions(names.root)
         self._test_files: set[str] = set()
         self._ended: tuple[str, PendingResult | None] | None = None
         self._failure = ""

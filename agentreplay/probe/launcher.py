@@ -72,7 +72,6 @@ class Launcher:
             arguments.append("-n0")
         if hasattr(config.option, "no_cov"):
             arguments.append("--no-cov")
-        if job.assertions:
-            return [sys.executable, "-m", "pytest", *arguments]
-        arguments += ["--assert=plain", "-W", "default::pytest.PytestConfigWarning"]
-        return [sys.executable, "-O", "-m", "pytest", *arguments]
+        if not job.assertions:
+            arguments.append("--assert=plain")
+        return [sys.executable, "-m", "pytest", *arguments]

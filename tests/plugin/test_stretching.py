@@ -90,7 +90,8 @@ def test_a_faked_test_is_stretched_over_its_loops_and_the_finding_can_be_accepte
     def test(agent_replay):
         agent_replay.fake(tools={"read": {"path": "a.py"}})
         agent = named(Window)
-        agent.run()
+        assert agent.run()
+        assert len(agent.messages) == 4
         agent.run("and another")
     """
     )
