@@ -3,6 +3,7 @@
     python -m benchmarks.replay                     10, 50 and 200 turns
     python -m benchmarks.replay stream:50 plain:2000
     python -m benchmarks.replay suite:1000          that many tests of three turns, as whole processes
+    python -m benchmarks.replay fake:200            a faked session of that many turns
     python -m benchmarks.replay idle                what the plugin costs where no model is called
 
 A workload is VARIANT:TURNS, with a variant of plain, stream, marker, subagents or images. Each recorder gets a pytest
@@ -72,6 +73,33 @@ def test(repeat):
         workload.converse(client, OUTPUTS, VARIANT)
     if RECORDER == "floor" and RECORDING:
         CANNED.write_bytes(pickle.dumps(responses))
+"""
+FAKED = """
+import os, pathlib, pickle
+import anthropic, httpx2, pytest
+from benchmarks import workload
+
+ANSWERER, TURNS = os.environ["BENCH"].split()
+OUTPUTS, CANNED = workload.results(int(TURNS), "plain"), pathlib.Path("canned.pickle")
+bodies = pickle.loads(CANNED.read_bytes()) if ANSWERER == "floor" else []
+queue, options = iter(bodies * 3), {}
+if ANSWERER == "floor":
+    headers = {"content-type": "application/json"}
+    options["transport"] = httpx2.MockTransport(lambda _: httpx2.Response(200, headers=headers, content=next(queue)))
+else:
+    options["event_hooks"] = {"response": [lambda response: bodies.append(response.read())]}
+client = anthropic.Anthropic(api_key="dummy", base_url="http://127.0.0.1:9", http_client=httpx2.Client(**options))
+
+@pytest.fixture
+def model(%s):
+    if ANSWERER == "fake":
+        agent_replay.fake(tools={workload.TOOLS[0]["name"]: None}, tool_turns=int(TURNS))
+
+@pytest.mark.parametrize("repeat", range(3))
+def test(model, repeat):
+    workload.converse(client, OUTPUTS, "plain")
+    if ANSWERER == "fake" and not repeat:
+        CANNED.write_bytes(pickle.dumps(bodies))
 """
 FILES = {"agentreplay": "cassettes/test_it/test[0].json", "vcrpy": "vcrpy.yaml", "cassetter": "cassetter.toml"}
 OURS = ["-p", "agentreplay.plugin", "-p", "syrupy"]
@@ -174,6 +202,17 @@ def suite(folder: Path, tests: int) -> None:
     run("floor", "floor", "replay")
 
 
+def fake(folder: Path, turns: int) -> None:
+    """The floor gets the same responses from a mock transport."""
+    times = {"fake": 1e9, "floor": 1e9}
+    for answerer in [*times] * 2:
+        (folder / "test_it.py").write_text(FAKED % ("agent_replay" if answerer == "fake" else ""))
+        arguments = [*OURS, "--agent-replay-probe=never"] if answerer == "fake" else []
+        times[answerer] = min(times[answerer], *pytest(folder, *arguments, BENCH=f"{answerer} {turns}"))
+    ours, floor = times.values()
+    print(f"fake:{turns:<5} {ours * 1000:.0f} ms, {ours / floor:.2f}x the floor of {floor * 1000:.0f} ms")
+
+
 def idle(folder: Path) -> None:
     (folder / "test_it.py").write_text("def test(): pass")
     plugins = {"none": [], "ours": OURS[:2], "all": [*OURS, "-p", "time_machine"]}
@@ -197,7 +236,7 @@ if __name__ == "__main__":
             variant, _, size = workload.partition(":")
             if variant == "idle":
                 idle(folder)
-            elif variant == "suite":
-                suite(folder, int(size))
+            elif variant in ("suite", "fake"):
+                (suite if variant == "suite" else fake)(folder, int(size))
             else:
                 compare(folder, variant, int(size))

@@ -141,7 +141,7 @@ def test_stretching_tells_the_stock_set_ups_apart(recipe):
     project = recipe("short_sessions")
     project.server.script = project.server.tool_loop
     project.record().assert_outcomes(passed=3)
-    assert {len(run["requests"]) for run in project.replay().runs.values()} == {3}
+    assert project.replay().ret == 0
     result = project.replay("--agent-replay-stretch=60")
     assert result.errors == {"test_context_editing": ["history-rewritten"], "test_strands": ["history-rewritten"]}
     assert "test_create_agent: 60 of 60 more turns" in result.text

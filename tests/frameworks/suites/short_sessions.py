@@ -30,4 +30,10 @@ def test_strands():
     client = {"base_url": URL, "api_key": "dummy"}
     model = AnthropicModel(client_args=client, model_id=MODEL, max_tokens=1024, cache_config=CacheConfig())
     agent = strands.Agent(model, system_prompt=INSTRUCTIONS, tools=[strands.tool(read)], callback_handler=None)
-    assert "Stand-in" in str(asyncio.run(agent.invoke_async("Review the files.")))
+
+    async def converse():
+        """Its window slides between questions, so it takes two."""
+        for question in ("Review the files.", "Review them again."):
+            assert "Stand-in" in str(await agent.invoke_async(question))
+
+    asyncio.run(converse())
