@@ -14,10 +14,10 @@ from agentreplay.core.errors import InputError
 from agentreplay.core.model.finding import Finding
 from agentreplay.core.model.prompt import Prompt
 from agentreplay.core.rules.unchecked import CASSETTE_MISSING, CASSETTE_STALE, FILE_UNUSABLE
-from agentreplay.core.text import count, visible
+from agentreplay.core.text import count
 from agentreplay.http.exchange import Exchange, Request
 from agentreplay.intercept.clock.stepping import Clock
-from agentreplay.intercept.credentials import libraries
+from agentreplay.intercept.credentials import environment, libraries
 from agentreplay.intercept.raw import address
 from agentreplay.intercept.sockets import is_loopback
 from agentreplay.providers.replies import asks_for_stream
@@ -28,7 +28,6 @@ from agentreplay.session.matching import Matcher
 from agentreplay.session.responder import Advice, Answer, Responder
 from agentreplay.storage import cassettes
 
-_QUOTED = 80  # characters
 _PLACEHOLDER = re.compile(rb"(?:<|&lt;)secret-\d")
 
 
@@ -45,7 +44,8 @@ class Replay(Responder):
         try:
             cassette = cassettes.load(path, name, log.pieces)
             self._matcher = Matcher(cassette.exchanges, log.readers)
-            self.instant, self.variables = cassette.recorded_at.timestamp(), frozenset(cassette.variables)
+            self.instant = cassette.recorded_at.timestamp()
+            self.variables = environment.USUAL if cassette.variables is None else frozenset(cassette.variables)
         except InputError as error:
             message = str(error) if str(error).startswith(name) else f"{name}: {error}"
             help_ = "" if cassettes.is_newer(path) else f"restore it from version control, or {advice(damaged=True)}"
@@ -120,10 +120,7 @@ class Replay(Responder):
 
     def _new_call(self, request: Request, prompt: Prompt | None) -> Finding:
         callee, total = prompt.model.name if prompt else shown(request.url), len(self._matcher.model_requests)
-        finding = self.stale(f"a new call to {callee}: it matches none that is left of the {total} recorded")
-        texts = [block.content for block in prompt.newest_message() if block.field] if prompt else []
-        said = [visible(self._log.secrets.hide(text).strip().partition("\n")[0][:_QUOTED]) for text in texts[-1:]]
-        return structs.replace(finding, notes=[f"its newest message begins: {text}" for text in said])
+        return self.stale(f"a new call to {callee}: it matches none that is left of the {total} recorded")
 
     def _for_today(self, request: Request, prompt: Prompt, at: int) -> Exchange:
         """The recorded exchange, with today's folders, and streamed or not as is now asked."""

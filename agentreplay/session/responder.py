@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Protocol
 
@@ -70,7 +71,7 @@ class Responder(ABC):
     """The environment variables that a replay of its live calls will need."""
 
     def __init__(self, advice: Advice) -> None:
-        self.advice = advice
+        self.advice = cache(advice)  # the fake model may take over thousands of refused calls
 
     @property
     def drops_calls(self) -> bool:

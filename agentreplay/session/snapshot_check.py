@@ -53,7 +53,8 @@ class SnapshotCheck(Struct, frozen=True, kw_only=True):
         self._hold_unused_allowances(result, layouts)
         run = result.run
         # A suite with responses of its own often fails on a changed request, and the snapshot may tell why.
-        comparable = run.completed or self.refused or (stored and run.mode == "watched")
+        # One that the fake model answers often fails on the reply, and its prompt is worth probing all the same.
+        comparable = run.completed or self.refused or run.mode == "faked" or (stored and run.mode == "watched")
         if not (comparable and run.tokens.total) or any(error.rule != HIT_RATE_LOW.id for error in run.errors):
             return
 

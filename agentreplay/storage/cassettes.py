@@ -41,7 +41,7 @@ class Cassette(Struct):
     test: str
     recorded_at: datetime
     exchanges: list[Exchange]
-    variables: list[str] = []
+    variables: list[str] | None = None
     """The names of the environment variables that the test needs in order to send its requests."""
 
 
@@ -81,7 +81,7 @@ class _Document(Struct, forbid_unknown_fields=True):
     test: str
     recorded_at: datetime
     exchanges: list[_Entry]
-    variables: list[str] = []
+    variables: list[str] | None = None
 
 
 def load(path: Path, name: str, pieces: Pieces) -> Cassette:

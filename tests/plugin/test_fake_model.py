@@ -1,5 +1,8 @@
 """The fake model, through the real SDKs and with no key."""
 
+import re
+from pathlib import Path
+
 
 def test_it_drives_a_long_session_the_same_way_in_every_run(project, monkeypatch):
     project.tests("""
@@ -211,3 +214,50 @@ def test_the_flag_answers_only_what_no_cassette_does(project, monkeypatch):
     result = project.replay("--agent-replay-fake", "--snapshot-update")
     assert (result.ret, project.files("*.json")) == (0, cassettes)
     assert [request["faked"] for request in result.runs["test_recorded"]["requests"]] == [True, False, False, False]
+
+
+def test_each_recipe_in_the_manual_passes_a_sound_agent_and_fails_its_fault(project, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/fake.md").read_text(encoding="utf-8")
+    project.tests("""
+        import json, os
+        FAULTY = bool(os.environ.get("FAULTY"))
+        class Agent(Agent):
+            def __init__(self, user=""):
+                super().__init__(anthropic.Anthropic(max_retries=0))
+                self.user = user
+            def system(self):
+                return [text(self.user * FAULTY + RULES) | {"cache_control": self.marker()}, text(f"For {self.user}.")]
+            def marker(self):
+                return {"type": "ephemeral", "ttl": "5m" if FAULTY else "1h"}
+            def request(self):
+                return super().request(cache_control=self.marker())
+            def call(self, request):
+                try:
+                    return super().call(request)
+                except anthropic.APIStatusError:
+                    return super().call(request | {"model": "claude-haiku-4-5" if FAULTY else self.model})
+            def run(self, task):
+                if FAULTY and self.messages[50:]:
+                    del self.messages[:18]
+                    self.messages[0] = {"role": "user", "content": "earlier"}
+                return super().run(task)
+            def dump(self):
+                return json.dumps(self.messages, default=lambda block: block.model_dump(exclude_none=True), sort_keys=FAULTY)
+            @classmethod
+            def load(cls, stored):
+                agent = cls()
+                agent.messages = json.loads(stored)
+                return agent
+    """)
+    with (project.path / "test_agent.py").open("a") as module:
+        module.writelines(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    project.replay().assert_outcomes(passed=5)
+    monkeypatch.setenv("FAULTY", "1")
+    faulty = project.replay()
+    faulty.assert_outcomes(failed=5)
+    assert {name: rules[0] for name, rules in faulty.errors.items()} == {
+        "test_long_session": "history-rewritten",
+        "test_second_user": "unstable-value",
+        "test_resume": "unstable-order",
+        "test_overload": "model-changed",
+    }
