@@ -45,9 +45,9 @@ class CassetteFile(ABC):
 
         return session.save(self.title, write)
 
-    def advice(self, *, damaged: bool = False) -> str:
+    def advice(self, *, whole: bool = False) -> str:
         """How to get the responses that it lacks."""
-        if damaged:
+        if whole:
             return f"record it again:\n{self._command('all')}"
         return f"record {'what is new' if self.path.exists() else 'it'}:\n{self._command('missing')}\n{_FAKE}"
 
@@ -81,9 +81,9 @@ class ItemCassette(CassetteFile):
     def title(self) -> str:
         return self._paths.names_in_project(self._item)[0]
 
-    def advice(self, *, damaged: bool = False) -> str:
+    def advice(self, *, whole: bool = False) -> str:
         """Or how to get its cassette back after a rename."""
-        usual = super().advice(damaged=damaged)
+        usual = super().advice(whole=whole)
         if not self.path.exists() and (old := likely_old_cassette(self._item, self.path, self._paths)):
             move = shlex.join(["git", "mv", self._paths.show(old), self.name])
             return f"if the test was renamed, move its old cassette:\n{move}\notherwise {usual}"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from warnings import WarningMessage
 
 import pytest
+from _pytest.runner import runtestprotocol
 
 from agentreplay.core.errors import InputError
 from agentreplay.intercept.router import Blocked
@@ -65,16 +66,14 @@ class Hooks:
         cassette = ItemCassette(item, self._invocation.paths.cassette_name(item), self._invocation.paths)
         if self._recordings.due(cassette, item) != "new calls":
             return None
-        from _pytest.runner import runtestprotocol
-
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
         if self._test and self._test.is_stale:
             self._again = "new calls", None
-            reports = runtestprotocol(item, log=False, nextitem=nextitem)
+            reports = _run_afresh(item, nextitem)
         if self._test and (obstacle := self._test.session.obstacle):
             self._again = "everything", obstacle
-            reports = runtestprotocol(item, log=False, nextitem=nextitem)
+            reports = _run_afresh(item, nextitem)
         self._again = None
         for report in reports:
             item.ihook.pytest_runtest_logreport(report=report)
@@ -192,3 +191,9 @@ class Hooks:
             self._test.mark_incomplete()
             self._failed_by_us = True
             raise pytest.fail.Exception(failure(self._test.result().run), pytrace=False) from None
+
+
+def _run_afresh(item: pytest.Item, nextitem: pytest.Item | None) -> list[pytest.TestReport]:
+    """With new wider fixtures too, since what the last attempt left in them would be recorded."""
+    pytest.CallInfo.from_call(lambda: item.session._setupstate.teardown_exact(None), "teardown")
+    return runtestprotocol(item, log=False, nextitem=nextitem)

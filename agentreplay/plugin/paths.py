@@ -90,6 +90,10 @@ class Paths:
         places = [folder / f"fixture-{_portable(name)}.json" for folder in self._module_folders(module)]
         return next(ours_among(places), places[0])
 
+    @staticmethod
+    def fixture_snapshot(module: Path, cassette: Path) -> Path:
+        return module.parent / SNAPSHOT_FOLDER / module.stem / f"{cassette.stem}.{SNAPSHOT_EXTENSION}"
+
     def snapshot(self, item: pytest.Item, *, secret: bool = False) -> Path:
         places = self.snapshot_places(item)
         return next((path for path in places if path.exists()), places[secret])

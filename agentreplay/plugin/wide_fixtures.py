@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+import os
+import zlib
 from collections.abc import Generator
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
@@ -25,6 +27,7 @@ from agentreplay.session.dispatcher import Dispatcher
 from agentreplay.session.log import RequestLog
 from agentreplay.session.result import PendingResult
 from agentreplay.session.session import Session
+from agentreplay.session.snapshot_check import SnapshotCheck
 
 if TYPE_CHECKING:
     from agentreplay.probe.child import ProbeChild
@@ -40,7 +43,7 @@ class WideFixtures:
         self._invocation, self._dispatcher, self._recordings, self._probe = invocation, dispatcher, recordings, probe
         self.results: dict[str, PendingResult] = {}
         self._dated: set[str] = set()
-        """Those that have read the clock and given a value, such as a token."""
+        """Those that have read the clock and given a value or set a variable, such as a token."""
 
     def earliest_time_for(self, item: pytest.Item) -> float | None:
         """A test must not run before what its fixtures have made."""
@@ -58,8 +61,9 @@ class WideFixtures:
             with ExitStack() as stack:
                 clock = self._probe.outer_clock if self._probe else stack.enter_context(Clock.noting(self._root))
                 clock.take_reads()
+                environment = os.environ.copy()
                 value = yield from self._checked(fixturedef, request)
-                if value is not None and clock.take_reads():
+                if clock.take_reads() and (value is not None or environment != os.environ):
                     self._dated.add(fixturedef.argname)
                     dispatcher.catch_up(self._probe.instant if self._probe else real.now())
             return value
@@ -76,7 +80,8 @@ class WideFixtures:
 
     def _checked(self, fixturedef: pytest.FixtureDef[Any], request: Any) -> Generator[None, Any, Any]:
         invocation = self._invocation
-        cassette = FixtureCassette(_home(fixturedef, request, self._root), _name(request), invocation.paths)
+        home = _home(fixturedef, request, self._root)
+        cassette = FixtureCassette(home, _name(fixturedef, request, home), invocation.paths)
         recorded = cassette.path.exists()
         if not (recorded or invocation.everything or self._dispatcher.in_test):
             return (yield)
@@ -107,12 +112,25 @@ class WideFixtures:
         return value
 
     def _conclude(self, session: Session, cassette: FixtureCassette) -> None:
-        run, _ = session.assess(cassette.run_name, MarkOptions.parse({}, ""), completed=True, final=True)
+        invocation, paths = self._invocation, self._invocation.paths
+        run, assessment = session.assess(cassette.run_name, MarkOptions.parse({}, ""), completed=True, final=True)
         result = self.results[cassette.run_name] = PendingResult(test=cassette.run_name, run=run)
         result.recorded = session.has_news and not session.stopped and cassette.save(session)
-        self._invocation.give_acceptance(result, cassette.module, [cassette.title])
-        result.run = session.secrets.in_run(result.acceptance.apply(result.run))
-        if result.run.errors:
+        invocation.give_acceptance(result, cassette.module, [cassette.title])
+        check = SnapshotCheck(
+            header=cassette.title,
+            path=paths.fixture_snapshot(cassette.module, cassette.path),
+            layers=invocation.layers_in(paths.layer_folder(cassette.module)),
+            max_drop=session.settings.max_drop,
+            update=invocation.update,
+            recording=bool(invocation.record),
+            probe="never",
+        )
+        if not self._probe:  # whose shifted clock would fail the fixture, and so hide its tests
+            check.compare(result, assessment.layouts([paths.base(cassette.module), paths.root]), session.secrets.hide)
+        result.path, result.layer_folder = str(check.path), str(check.layers.path)
+        result.run = session.secrets.in_run(result.run)
+        if result.run.errors and not self._probe:
             pytest.fail(failure(result.run), pytrace=False)
 
 
@@ -120,15 +138,22 @@ def _home(fixturedef: pytest.FixtureDef[Any], request: Any, root: Path) -> Path:
     """The module that the cassette goes with. A module's fixture may send something else in each module."""
     if fixturedef.scope in ("module", "class"):
         return Path(request.node.path)
+    file = _defined_in(fixturedef)
+    own = file.suffix == ".py" and user_file(str(file), root) and file.is_relative_to(root)
+    return file if own else root / "conftest.py"
+
+
+def _name(fixturedef: pytest.FixtureDef[Any], request: Any, home: Path) -> str:
+    """It tells apart a fixture and one that it overrides, and each value of a parameter."""
+    parts = [request.node.name] if fixturedef.scope == "class" else []
+    parts += [file.stem] if (file := _defined_in(fixturedef)) != home else []
+    name = ".".join([*parts, fixturedef.argname])
+    if not hasattr(request, "param"):
+        return name
+    value = request.param_index if " at 0x" in repr(request.param) else request.param
+    return f"{name}[{zlib.crc32(repr(value).encode()):08x}]"  # the value itself may be a secret
+
+
+def _defined_in(fixturedef: pytest.FixtureDef[Any]) -> Path:
     code = getattr(inspect.unwrap(fixturedef.func), "__code__", None)
-    file = Path(code.co_filename) if code else root
-    return (
-        file
-        if file.suffix == ".py" and user_file(str(file), root) and file.is_relative_to(root)
-        else root / "conftest.py"
-    )
-
-
-def _name(request: Any) -> str:
-    name = f"{request.node.name}.{request.fixturename}" if request.scope == "class" else request.fixturename
-    return f"{name}[{request.param_index}]" if hasattr(request, "param") else str(name)
+    return Path(code.co_filename if code else "")

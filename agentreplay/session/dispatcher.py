@@ -44,6 +44,7 @@ class Dispatcher:
         self._late = LateCalls(self._threads, self._outside)
         self.router.divert = self._late.guard
         self._test: tuple[Session, Owner] | None = None
+        self._fixtures: list[Session] = []  # that are being set up, one within another
         self._suspended_for: list[object] = []
         self._between_tests()
 
@@ -69,7 +70,7 @@ class Dispatcher:
         if self._test:
             session, _ = self._test
             self._suspended_for.append(cause)
-            self._switch(session.guard, self._threads.run)
+            self._switch(self._fixtures[-1] if self._fixtures else session.guard, self._threads.run)
             session.clock.stop()
 
     def resume_test(self, cause: object) -> None:
@@ -86,10 +87,12 @@ class Dispatcher:
     def hearing(self, session: Session) -> Iterator[None]:
         """For a wider fixture's set-up, while any test is suspended."""
         listener, owner = self.router.listener, self._threads.current
+        self._fixtures.append(session)
         self._switch(session, self._threads.run)
         try:
             yield
         finally:
+            self._fixtures.pop()
             self._switch(listener, owner)
 
     def catch_up(self, instant: float) -> None:

@@ -15,10 +15,12 @@ from agentreplay.core.volatile import common_length
 from agentreplay.http import jsontext
 
 _PATH = re.compile(r"(?:(?<![\w/.])|(?<=\\n)|(?<=file://))(?:/[\w@+=-][\w.@+=-]*(?<!\.)|/\.[\w.-]+)+")
+_CONTEXT = 20  # characters
 
 
 class MovedFolders:
-    def __init__(self) -> None:
+    def __init__(self, root: Path) -> None:
+        self._root = str(root)
         self._moves: dict[str, str] = {}
         self._compared: set[tuple[Prefix, Prefix]] = set()
 
@@ -28,6 +30,7 @@ class MovedFolders:
                 self._compared.add((old, new))
                 if old.block is not new.block and "/" in old.block.content:
                     self._compare(*(_PATH.findall(side.block.content) for side in (old, new)))
+                    self._find_root(old.block.content, new.block.content)
                 old, new = old.parent, new.parent
 
     def applied_to(self, value: Any) -> Any:
@@ -50,5 +53,13 @@ class MovedFolders:
             ours, theirs = old.split("/"), new.split("/")
             alike = min(common_length(ours[::-1], theirs[::-1]), len(ours) - 2, len(theirs) - 2)
             old, new = ("/".join(parts[: len(parts) - alike]) for parts in (ours, theirs))
-            if old != new and old not in self._moves and Path(new).is_dir():
+            if old != new and old not in self._moves and Path(new).exists():
                 self._moves[old] = new
+
+    def _find_root(self, old: str, new: str) -> None:
+        """The project's folder may hold spaces, so what stood in its place is found by the text around it."""
+        before, root, after = new.partition(self._root)
+        follows = after.partition(self._root)[0][:_CONTEXT]
+        was = old[len(before) :].partition(follows)[0] if follows else old[len(before) :]
+        if root and old.startswith(f"{before}/") and was != root and re.fullmatch(r'[^\n"\\]{2,255}', was):
+            self._moves.setdefault(was, root)

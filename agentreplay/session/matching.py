@@ -23,6 +23,7 @@ from agentreplay.providers.replies import asks_for_stream
 _CANDIDATES = 32  # the most recordings under one key that are compared with a request
 _GIST = 300  # characters from each end of a message that identify it
 _REWORDED = 0.3  # the least share of their words that two versions of a system prompt have in common
+_REARRANGED = 0.9  # likewise, of system prompt and message together, when text has moved between them
 _ASKED_AGAIN = 0.5  # of a recorded message's words
 _MESSAGE_WEIGHT, _HEAD_WEIGHT, _PLACE_WEIGHT = 2, 1, 0.5
 
@@ -58,6 +59,8 @@ class Matcher:
             if isinstance(prompt := interpreter.prompt(exchanges[at].request), Prompt):
                 self.prompts[at], self.replies[at] = prompt, interpreter.reply(exchanges[at])
         self.uses_threads = interpreter.holds_threads
+        self.strict = False
+        """Whether a question that is not the recorded one gets no response, as it need not where it can go live."""
         self._played: set[int] = set()
         self._exact = self._index(lambda prompt: (prompt.head, prompt.history))
 
@@ -81,6 +84,9 @@ class Matcher:
         return max(
             (at for at, old in enumerate(requests) if (old.method, old.url) == ("GET", request.url)), default=None
         )
+
+    def was_recorded(self, prompt: Prompt) -> bool:
+        return any(old.head is prompt.head and old.history is prompt.history for old in self.prompts.values())
 
     def misfit(self, request: Request, prompt: Prompt, at: int) -> str | None:
         """Why this request cannot have had the response that `for_prompt` chose, if so."""
@@ -116,13 +122,18 @@ class Matcher:
         """Whether the request may be an edited form of the recorded one, and is no new call such as a guardrail's."""
         recorded = self.prompts[at]
         same_model, same_message = prompt.model.name == recorded.model.name, _gist(prompt) == _gist(recorded)
-        ours, theirs = system_text(prompt), system_text(recorded)
-        if prompt.tool_names & recorded.tool_names or (ours and resemblance(ours, theirs) >= _REWORDED):
+        if self.strict and not same_message and not any(block.kind is Kind.RESULT for block in prompt.newest_message()):
+            return False
+        if prompt.tool_names & recorded.tool_names:
             return True
+        ours, theirs = system_text(prompt), system_text(recorded)
+        same_system = bool(ours) and resemblance(ours, theirs) >= _REWORDED
+        if self._called(at):
+            return same_model and same_message and (same_system or ours == theirs or bool(prompt.tool_names))
+        if same_system or resemblance(f"{ours} {_newest(prompt)}", f"{theirs} {_newest(recorded)}") >= _REARRANGED:
+            return same_model or same_message
         if not (ours or theirs or prompt.tool_names or recorded.tool_names):
             return same_model or same_message
-        if self._called(at):
-            return same_model and same_message and (ours == theirs or bool(prompt.tool_names))
         if not _place(recorded):
             return same_model and same_message
         # A summary call may have been given a prompt of its own, or the conversation as text.

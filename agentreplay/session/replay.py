@@ -40,7 +40,7 @@ class Replay(Responder):
         """Reads the cassette at `path`, which messages call `name`. A damaged one is a `failure` with no answers."""
         super().__init__(advice)
         self._hosts, self._root, self._log = hosts, root, log
-        self._folders = MovedFolders()
+        self._folders = MovedFolders(root)
         try:
             cassette = cassettes.load(path, name, log.pieces)
             self._matcher = Matcher(cassette.exchanges, log.readers)
@@ -48,12 +48,15 @@ class Replay(Responder):
             self.variables = environment.USUAL if cassette.variables is None else frozenset(cassette.variables)
         except InputError as error:
             message = str(error) if str(error).startswith(name) else f"{name}: {error}"
-            help_ = "" if cassettes.is_newer(path) else f"restore it from version control, or {advice(damaged=True)}"
+            help_ = "" if cassettes.is_newer(path) else f"restore it from version control, or {advice(whole=True)}"
             self.failure = FILE_UNUSABLE.finding(message, help=help_)
             self._matcher = Matcher([], log.readers)
 
     def respond(self, request: Request) -> Answer:
         return self._model_call(request) if providers.calls_model(request) else self._other_call(request)
+
+    def be_strict(self) -> None:
+        self._matcher.strict = True
 
     def recorded(self, position: int) -> Exchange:
         return self._matcher.exchanges[position]
@@ -120,6 +123,10 @@ class Replay(Responder):
 
     def _new_call(self, request: Request, prompt: Prompt | None) -> Finding:
         callee, total = prompt.model.name if prompt else shown(request.url), len(self._matcher.model_requests)
+        edited = (sent for sent in self._log.sent if _is_edited(sent.answer))
+        if prompt and self._matcher.was_recorded(prompt) and (taker := next(edited, None)) and taker.answer.prompt:
+            message = f"an earlier call to {taker.answer.prompt.model.name} is new, and was given this one's response"
+            return structs.replace(self.stale(message), notes=[f"it was sent from {taker.origin.line}"])
         return self.stale(f"a new call to {callee}: it matches none that is left of the {total} recorded")
 
     def _for_today(self, request: Request, prompt: Prompt, at: int) -> Exchange:
@@ -151,3 +158,9 @@ class Replay(Responder):
         if self._hosts.listed(host, port):
             return Answer()
         return Answer(refusal=self.stale(f"the cassette has no response for {request.method} {shown(request.url)}"))
+
+
+def _is_edited(answer: Answer) -> bool:
+    """Whether it was given to another message than the recorded one."""
+    today, recorded = answer.prompt, answer.recorded_prompt
+    return bool(today and recorded and today.newest_message() != recorded.newest_message())

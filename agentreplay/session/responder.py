@@ -28,7 +28,7 @@ from agentreplay.session.recognition import is_model_call, on_model_path
 class Advice(Protocol):
     """Gives the help text that says how to record the test."""
 
-    def __call__(self, *, damaged: bool = False) -> str: ...
+    def __call__(self, *, whole: bool = False) -> str: ...
 
 
 class Answer(Struct, frozen=True, kw_only=True):

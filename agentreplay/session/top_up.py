@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import structs
 
 from agentreplay import providers
+from agentreplay.core.rules.unchecked import CASSETTE_STALE
 from agentreplay.http.body import Body
 from agentreplay.http.exchange import Exchange, Request
 from agentreplay.session.replay import Replay
@@ -24,6 +25,7 @@ class TopUp(Live):
         self.failure, self.variables = replay.failure, replay.variables
         self.began = replay.instant
         self._replay = replay
+        replay.be_strict()
         self._bound: dict[bytes, str] = {}
 
     def respond(self, request: Request) -> Answer:
@@ -33,7 +35,8 @@ class TopUp(Live):
             return structs.replace(answer, mode="replayed")  # so that other services' calls are logged and kept too
         if providers.calls_model(request) and (obstacle := self._builds_on_recording(request)):
             self.obstacle = obstacle
-            return Answer(refusal=self.stale(f"a new call cannot be recorded alone, since {obstacle}"))
+            message = f"a new call cannot be recorded alone, since {obstacle}"
+            return Answer(refusal=CASSETTE_STALE.finding(message, help=self.advice(whole=True)))
         return super().respond(request)
 
     @property

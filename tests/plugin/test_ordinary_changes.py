@@ -78,7 +78,7 @@ def test_a_reply_follows_a_switch_of_streaming_and_a_move_of_its_folders(project
     def script(body):
         if len(body["messages"]) > 1:
             return [{"type": "text", "text": "Done."}]
-        paths = body["messages"][0]["content"].split()[1:]
+        paths = body["messages"][0]["content"].splitlines()[1:]
         calls = [
             {"type": "tool_use", "id": f"toolu_{n}", "name": "edit", "input": {"path": f"{p}/out.txt"}}
             for n, p in enumerate(paths)
@@ -95,13 +95,13 @@ def test_a_reply_follows_a_switch_of_streaming_and_a_move_of_its_folders(project
                     return events.get_final_message()
             agent.call = streamed if os.environ["STREAM"] else agent.call
             agent.result = lambda call: str(pathlib.Path(call.input["path"]).write_text("hi"))
-            assert agent.run(f"write {tmp_path} {here}") == "Done."
+            assert agent.run(f"write\\n{here}\\n{tmp_path}") == "Done."
             (tmp_path / "out.txt").unlink()
             (here / "out.txt").unlink()
     """)
     monkeypatch.setenv("STREAM", recorded)
     project.record().assert_outcomes(passed=1)
-    monkeypatch.chdir(shutil.copytree(project.path, project.path.parent / f"{project.path.name}-moved"))
+    monkeypatch.chdir(shutil.copytree(project.path, project.path.parent / f"{project.path.name} has moved"))
     for today in ("", "stream"):
         monkeypatch.setenv("STREAM", today)
         result = project.replay()
@@ -153,3 +153,55 @@ def test_a_wider_fixture_is_recorded_replayed_and_checked_whichever_test_comes_f
     monkeypatch.setenv("BREAK", "1")
     assert project.replay().errors == {"app (fixture)": ["tools-changed"]}
     assert project.replay("--agent-replay-accept=known").ret == project.replay().ret == 0
+
+
+def test_each_instance_of_a_wider_fixture_has_its_own_answers_and_snapshot(project, monkeypatch):
+    project.tests("""
+        import os, pytest_asyncio
+        def ask(client, words):
+            return client.messages.create(model=MODEL, max_tokens=9, system=os.environ.get("EDIT", "Greet."), messages=[{"role": "user", "content": words}])
+
+        @pytest.fixture(scope="module")
+        def greeting(request): return request.param, ask(anthropic.Anthropic(), request.param).content[0].text
+
+        @pytest_asyncio.fixture(scope="module", loop_scope="module")
+        async def warm(): return await ask(anthropic.AsyncAnthropic(), "Hello")
+
+        @pytest.mark.parametrize("greeting", ["French"], indirect=True)
+        def test_french(greeting): assert greeting[0] in greeting[1]
+
+        @pytest.mark.parametrize("greeting", ["German"], indirect=True)
+        def test_german(greeting): assert greeting[0] in greeting[1]
+
+        @pytest.mark.asyncio(loop_scope="module")
+        async def test_async(warm): assert warm.content
+    """)
+    project.record().assert_outcomes(passed=3)
+    assert project.replay().ret == 0
+    monkeypatch.setenv("EDIT", "Greet. Be warm.")
+    assert list(project.replay().errors.values()) == [["layer-changed"]] * 3
+
+
+def test_a_call_that_looks_like_an_edit_is_still_recorded_as_new_and_from_fresh_fixtures(project, monkeypatch):
+    project.tests("""
+        import os
+        @pytest.fixture(scope="module")
+        def asked(): return []
+
+        def ask(words):
+            return Agent().client.messages.create(model=MODEL, max_tokens=9, messages=[{"role": "user", "content": words}]).content[0].text
+
+        def test(asked):
+            asked.append("once")
+            verdict = ask(f"Safe? {asked}") if os.environ.get("PR") else "Safe?"
+            assert "title" in ask("A title") and "Safe?" in verdict
+
+        def test_later(asked): pass
+    """)
+    project.record()
+    monkeypatch.setenv("PR", "1")
+    assert "is new, and was given this one's response" in project.replay().text
+    project.server.seen.clear()
+    assert project.record(mode="missing").ret == 0
+    assert [seen["body"]["messages"][0]["content"] for seen in project.server.seen] == ["Safe? ['once']"]
+    assert project.replay().ret == 0

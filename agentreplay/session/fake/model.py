@@ -33,7 +33,7 @@ class FakeModel:
         self._named: set[str] = set()
         self._offered: set[str] = set()
         self._calls_made: dict[str, int] = {}  # in its tool loop, by each reply's id
-        self._latest = 0
+        self._latest = 0  # in the loop that is open, if any
 
     def tell(self, habits: Habits, script: Iterable[Item] | Callable[[Body], Any]) -> None:
         self._script.extend(script)
@@ -80,9 +80,7 @@ class FakeModel:
         elif names and made < habits.tool_turns:
             name = names[made % len(names)]
         else:
-            # A summary may be asked for in the middle of a loop, which goes on in the request that quotes it.
-            self._calls_made[question.id] = 0 if names else self._latest
-            self._latest = 0 if names else self._latest
+            self._calls_made[question.id] = self._latest = 0 if names else self._latest
             return [question.text(habits.reply_tokens)]
         self._calls_made[question.id] = self._latest = made + 1
         call = ToolCall(name, _least_input(prompt, name) if habits.tools[name] is None else habits.tools[name])
@@ -94,8 +92,8 @@ class FakeModel:
         newest, answer = prompt.newest_message(), last_answer(prompt)
         if any(block.kind is Kind.RESULT for block in newest):
             texts = [prefix.block.anchor for prefix in answer if prefix.block.kind is Kind.CALL]
-        else:
-            texts = [] if answer else [block.content for block in newest]
+        else:  # a loop that is still open goes on in the request that quotes its summary
+            texts = [prefix.block.content for prefix in prompt.history.backwards()] if self._latest else []
         return max((self._calls_made.get(id_, 0) for text in texts for id_ in REPLY_ID.findall(text)), default=0)
 
 

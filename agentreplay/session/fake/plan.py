@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from agentreplay.core.conversations.step import Step
 from agentreplay.core.model.prompt import Kind, Prompt
 from agentreplay.core.trace import Trace
 
@@ -30,13 +31,21 @@ class Progress(Struct):
 def plan_for(trace: Trace) -> Plan | None:
     """None if the main conversation has no tool loop."""
     looping = [step for step in trace.steps if not step.call.failed and brings_results(step.prompt)]
-    main = {step for step in looping if step.conversation == "main" and step.role == "turn"}
+    name = _outermost(looping)
+    main = {step for step in looping if step.conversation == name and step.role == "turn"}
     ends = [at for at, step in enumerate(looping) if step in main and main.isdisjoint(step.children)]
     if not ends:
         return None
     window = looping[ends[0]].prompt.model.window or _WINDOW
-    largest = max(trace.uses[step].total for step in trace.steps if step.conversation == "main")
+    largest = max(trace.uses[step].total for step in trace.steps if step.conversation == name)
     return Plan(ends, max(round(_FULL * window) - largest, 0))
+
+
+def _outermost(looping: list[Step]) -> str:
+    """The main conversation, unless that is a subagent's within another's tool loop."""
+    inner = [step for step in looping if step.conversation == "main"]
+    around = (step for step in looping if inner and step.root.number < inner[0].root.number < step.number)
+    return next((step.conversation for step in around if step.number > inner[-1].number), "main")
 
 
 def brings_results(prompt: Prompt) -> bool:
