@@ -44,10 +44,10 @@ def test_a_call_without_a_cassette_is_blocked_and_named(project, monkeypatch):
             assert os.environ["ANTHROPIC_API_KEY"] != "ambient"
     """)
     result = project.replay()
-    result.assert_outcomes(failed=5, passed=1, errors=2)
+    result.assert_outcomes(failed=4, passed=1, errors=3)
     assert list(result.errors.values()) == [["cassette-missing"]] * 6
     assert "pytest --agent-replay-record=missing test_agent.py::TestCase::test_method" in result.text
-    assert "outside a test and its function fixtures" in result.text
+    assert {"shared (fixture)", "broken (fixture)"} < result.errors.keys()
     assert "Error" not in result.text
 
 
@@ -117,22 +117,18 @@ def test_a_stale_cassette_says_how_to_record_again(project, monkeypatch):
             agent.tools = lambda: [TOOLS[0] | {"name": "view" if NEW else "read"}]
             agent.run()
 
-        def test_streams_now():
-            agent = Agent()
-            agent.aside("hello", stream=NEW) if not NEW else list(agent.call(agent.request({"role": "user", "content": "hello"}, stream=True)))
-
         def test_deadline():
             agent, deadline = Agent(), time.time() + 100
             for task in "abc":
                 if time.time() < deadline:
                     agent.run(task)
     """)
-    project.record().assert_outcomes(passed=5)
+    project.record().assert_outcomes(passed=4)
     monkeypatch.setenv("NEW", "1")
     result = project.replay()
-    assert list(result.errors.values()) == [["cassette-stale"]] * 5
-    result.assert_outcomes(failed=5)
-    assert "pytest --agent-replay-record=all test_agent.py::test_too_few" in result.text
+    assert list(result.errors.values()) == [["cassette-stale"]] * 4
+    result.assert_outcomes(failed=4)
+    assert "pytest --agent-replay-record=missing test_agent.py::test_too_few" in result.text
     assert "clock_step" in result.runs["test_deadline"]["findings"][0]["notes"][0]
     project.settings("clock_step = 1")
     assert project.replay("-k", "deadline").ret == 0

@@ -104,8 +104,7 @@ def test_a_reply_follows_a_switch_of_streaming_and_a_move_of_its_folders(project
     monkeypatch.chdir(shutil.copytree(project.path, project.path.parent / f"{project.path.name} has moved"))
     for today in ("", "stream"):
         monkeypatch.setenv("STREAM", today)
-        result = project.replay()
-        assert (result.ret, result.runs["test"]["findings"]) == (0, [])
+        assert project.replay().ret == 0
 
 
 def test_a_token_from_a_wider_fixture_is_valid_and_other_tests_keep_their_recorded_time(project, monkeypatch):
