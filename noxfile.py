@@ -36,6 +36,9 @@ def lowest(session: nox.Session) -> None:
     """The test suite with the oldest dependencies that pyproject.toml allows, and an SDK that is on httpx."""
     session.install("--resolution=lowest-direct", "--compile-bytecode", ".[test]")
     session.run("pytest", "-n", "auto", "--ignore=tests/test_example.py", *session.posargs)  # it needs a newer SDK
+    for release in ("8.0.0", "8.1.1"):  # unlike those before and after them, these hook in below httpx
+        session.install(f"vcrpy=={release}")
+        session.run("pytest", "tests/plugin/test_pointing.py", "-k", "another_recorder")
 
 
 @nox.session

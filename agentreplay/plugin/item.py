@@ -77,8 +77,10 @@ class CheckedItem:
 
     @property
     def is_stale(self) -> bool:
-        """Its cassette lacks a call that it makes, or has one that it does not."""
-        return any(error.rule == CASSETTE_STALE.id for error in self.result().run.errors)
+        """Its cassette lacks a call that it makes, or has one that it does not. With no call left, only the user can
+        say whether the recording may go."""
+        run = self.result().run
+        return bool(run.requests) and any(error.rule == CASSETTE_STALE.id for error in run.errors)
 
     def fake(self) -> FakeModel:
         self._resources.enter_context(credentials.for_fake_model())

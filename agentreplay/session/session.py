@@ -219,7 +219,8 @@ class Session(Listener):
     def save(self, test: str, write: Callable[[Cassette], None]) -> bool:
         """Gives the recording to `write`, and says whether that worked. Call `assess` first: it settles the forks."""
         exchanges = list(filter(None, map(self._to_save, self._log.sent)))
-        if all(exchange.failed for exchange in exchanges if providers.calls_model(exchange.request)):
+        live = [sent.exchange for sent in self._log.model_calls() if sent.answer.mode == "recorded"]
+        if all(each.failed for each in live or (each for each in exchanges if providers.calls_model(each.request))):
             help_ = "check the key and record again; test the handling of errors alone with a mock transport"
             self._incidents.fail(NOTHING_CHECKED.finding("nothing was recorded: every model call failed", help=help_))
             return False

@@ -48,6 +48,26 @@ def test_missing_records_only_the_new_calls_and_drops_those_that_are_gone(projec
     assert (project.server.seen, project.replay().ret) == ([], 0)
 
 
+def test_missing_keeps_a_cassette_if_no_live_call_gets_through_or_none_is_made(project, monkeypatch):
+    project.tests("""
+        import contextlib, os
+        @pytest.mark.parametrize("change", ["refused", "no call"])
+        def test(change):
+            agent, pr = Agent(), os.environ.get("PR")
+            if not (pr and change == "no call"):
+                agent.run()
+                with contextlib.suppress(anthropic.AuthenticationError):
+                    agent.run("one thing") if not pr else (agent.run("another"), agent.run("and a third"))
+    """)
+    project.record()
+    before = project.files("*.json")
+    monkeypatch.setenv("PR", "1")
+    project.server.faults = [401]
+    result = project.record(mode="missing")
+    assert result.errors == {"test[no call]": ["cassette-stale"], "test[refused]": ["nothing-checked"]}
+    assert project.files("*.json") == before
+
+
 @pytest.mark.parametrize(("kind", "why"), [("thread", "continues a thread"), ("thinking", "signed thinking")])
 def test_a_call_that_builds_on_what_the_server_knows_records_the_test_again(project, monkeypatch, kind, why):
     thought = {"type": "thinking", "thinking": "Hm.", "signature": "EqQBCkYIBxgC"}
