@@ -55,8 +55,10 @@ class Replay(Responder):
     def respond(self, request: Request) -> Answer:
         return self._model_call(request) if providers.calls_model(request) else self._other_call(request)
 
-    def be_strict(self) -> None:
+    def expect_additions(self) -> None:
+        """A changed question can now go live, and a new secret must not get a placeholder that is in use."""
         self._matcher.strict = True
+        self._log.secrets.redactor.learn(self._matcher.exchanges)
 
     def recorded(self, position: int) -> Exchange:
         return self._matcher.exchanges[position]

@@ -25,7 +25,7 @@ class TopUp(Live):
         self.failure, self.variables = replay.failure, replay.variables
         self.began = replay.instant
         self._replay = replay
-        replay.be_strict()
+        replay.expect_additions()
         self._bound: dict[bytes, str] = {}
 
     def respond(self, request: Request) -> Answer:

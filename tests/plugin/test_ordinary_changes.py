@@ -48,6 +48,24 @@ def test_missing_records_only_the_new_calls_and_drops_those_that_are_gone(projec
     assert (project.server.seen, project.replay().ret) == ([], 0)
 
 
+def test_a_secret_in_a_new_call_gets_a_placeholder_of_its_own(project, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "hunter2hunter2hunter2xx")
+    monkeypatch.setenv("CRM_API_TOKEN", "tok-aaaaaaaaaaaaaaaa1234567")
+    project.tests("""
+        import os
+        def test():
+            agent = Agent()
+            agent.run(f"old {os.environ['DB_PASSWORD']}")
+            if os.environ.get("PR"):
+                agent.client.messages.create(model="claude-haiku-4-5", max_tokens=9, system=f"new {os.environ['CRM_API_TOKEN']}", messages=[{"role": "user", "content": "Safe?"}])
+    """)
+    project.record()
+    monkeypatch.setenv("PR", "1")
+    project.record("--snapshot-update", mode="missing")
+    [cassette] = project.files("*.json").values()
+    assert (b"old <secret-1>" in cassette, b"new <secret-2>" in cassette) == (True, True)
+
+
 def test_missing_keeps_a_cassette_if_no_live_call_gets_through_or_none_is_made(project, monkeypatch):
     project.tests("""
         import contextlib, os
