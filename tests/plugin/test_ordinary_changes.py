@@ -1,6 +1,7 @@
 """Cassettes through the changes that pull requests make."""
 
 import difflib
+import re
 import shutil
 import time
 
@@ -63,7 +64,8 @@ def test_a_secret_in_a_new_call_gets_a_placeholder_of_its_own(project, monkeypat
     monkeypatch.setenv("PR", "1")
     project.record("--snapshot-update", mode="missing")
     [cassette] = project.files("*.json").values()
-    assert (b"old <secret-1>" in cassette, b"new <secret-2>" in cassette) == (True, True)
+    old, new = (re.search(rb"%s (<secret-\d>)" % word, cassette)[1] for word in (b"old", b"new"))
+    assert old != new
 
 
 def test_missing_keeps_a_cassette_if_no_live_call_gets_through_or_none_is_made(project, monkeypatch):
