@@ -14,7 +14,7 @@ def leak(**changes):
     fields = {
         "rule": "timestamp-leak",
         "severity": "error",
-        "message": "the system prompt changes on every turn",
+        "message": "a time in the system prompt changes between turns",
         "request": 2,
         "requests": [2, 3, 4],
         "path": "system[0].text",
@@ -24,7 +24,7 @@ def leak(**changes):
         "dollars": 0.1423,
         "sent_from": "myagent/loop.py:88",
         "clock_reads": ["myagent/prompt.py:18"],
-        "help": "keep the system prompt fixed",
+        "help": "keep the prefix fixed and send the time in the next message, as a <system-reminder>",
     }
     return Finding(**fields | changes)
 

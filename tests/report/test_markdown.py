@@ -48,4 +48,4 @@ def test_what_does_not_fit_is_counted():
 def test_a_long_diff_keeps_its_fix():
     text = render("md", Verdict(runs=[run(findings=[leak(excerpt=["+ a"] * 500)])]))
     assert "(445 more lines)" in text
-    assert "= help: keep the system prompt fixed" in text
+    assert "= help: keep the prefix fixed and send the time in the next message, as a <system-reminder>" in text

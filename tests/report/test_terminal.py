@@ -14,7 +14,7 @@ def summary(verdict, **options):
 
 def test_after_pytest():
     expected = """\
-error[timestamp-leak]: the system prompt changes on every turn (requests 2-4) in 1 test
+error[timestamp-leak]: a time in the system prompt changes between turns (requests 2-4) in 1 test
 error[layer-changed]: layer `system` differs from its snapshot in 1 test
 
 warning[below-minimum]: the prompt is too short to cache (request 1)
