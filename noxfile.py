@@ -6,6 +6,8 @@ import nox
 
 nox.options.sessions = ["lint", "tests"]
 
+PYTEST = ("pytest", "-n", "auto", "--dist=worksteal")  # the stories take far longer than the other tests
+
 
 @nox.session
 def lint(session: nox.Session) -> None:
@@ -21,21 +23,21 @@ def lint(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """The test suite, against the built wheel."""
     session.install(".[test]")
-    session.run("pytest", "-n", "auto", *session.posargs)
+    session.run(*PYTEST, *session.posargs)
 
 
 @nox.session
 def frameworks(session: nox.Session) -> None:
     """Real frameworks, cloud clients and other recorders, which are slow to install."""
     session.install(".[test,frameworks]")
-    session.run("pytest", "-n", "auto", "tests/frameworks", *session.posargs)
+    session.run(*PYTEST, "tests/frameworks", *session.posargs)
 
 
 @nox.session(venv_backend="uv")
 def lowest(session: nox.Session) -> None:
     """The test suite with the oldest dependencies that pyproject.toml allows, and an SDK that is on httpx."""
     session.install("--resolution=lowest-direct", "--compile-bytecode", ".[test]")
-    session.run("pytest", "-n", "auto", "--ignore=tests/test_example.py", *session.posargs)  # it needs a newer SDK
+    session.run(*PYTEST, "--ignore=tests/test_example.py", *session.posargs)  # it needs a newer SDK
     for release in ("8.0.0", "8.1.1"):  # unlike those before and after them, these hook in below httpx
         session.install(f"vcrpy=={release}")
         session.run("pytest", "tests/plugin/test_pointing.py", "-k", "another_recorder")
