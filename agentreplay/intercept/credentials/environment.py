@@ -76,7 +76,7 @@ def needed_for(raw: RawRequest) -> set[str]:
     keys, sent = set(model_keys()), "\n".join(value for _, value in raw.headers)
     usual = next((names for url, names in _NEEDED.items() if re.search(url, raw.url)), ())
     signed = any(os.environ[name].strip() in sent for name in keys)
-    return keys | {name for name in usual if not signed or name in os.environ}
+    return keys | {name for name in usual if not (signed and name.endswith("_KEY"))}
 
 
 def asks_for_key(error: BaseException) -> bool:

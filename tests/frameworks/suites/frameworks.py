@@ -69,7 +69,11 @@ def test_openai_chat(stream):
         history.append({"role": "user", "content": question})
         messages = [{"role": "system", "content": instructions()}, *history]
         reply = client.chat.completions.create(model="gpt-5", messages=messages, stream=stream)
-        words = "".join(part.choices[0].delta.content for part in reply) if stream else reply.choices[0].message.content
+        words = (
+            "".join(part.choices[0].delta.content or "" for part in reply)
+            if stream
+            else reply.choices[0].message.content
+        )
         history.append({"role": "assistant", "content": words})
     assert words.startswith("Reply")
 
