@@ -14,9 +14,10 @@ from contextlib import AbstractContextManager, contextmanager
 from agentreplay.intercept.credentials.libraries import PLACEHOLDER
 from agentreplay.intercept.raw import RawRequest
 
+_FOUNDRY_URL, _FOUNDRY_RESOURCE = "ANTHROPIC_FOUNDRY_BASE_URL", "ANTHROPIC_FOUNDRY_RESOURCE"
 # What a client needs in order to start, by the URL that it calls. A cassette replays whatever their values are.
 _NEEDED = {
-    r"/anthropic/v1/messages": ("ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_RESOURCE"),
+    r"/anthropic/v1/messages": ("ANTHROPIC_FOUNDRY_API_KEY", _FOUNDRY_RESOURCE),
     r"/publishers/anthropic/": ("ANTHROPIC_VERTEX_PROJECT_ID", "CLOUD_ML_REGION"),
     r"/v1/messages": ("ANTHROPIC_API_KEY",),
     r"/openai/(?:deployments/|responses)|\.azure\.com/": ("AZURE_OPENAI_API_KEY",),
@@ -70,13 +71,16 @@ def all_keys() -> dict[str, str]:
 def needed_for(raw: RawRequest) -> set[str]:
     """The variables that let the code send this model call again where there is no key.
 
-    They are the keys that are set now, so that it picks the same provider. If it signed in with none of those, the
-    usual one of the API takes the place of whatever it used.
+    They are the keys and cloud settings that are set now, so that it picks the same provider. If it signed in with
+    none of those, the usual key of the API takes the place of whatever it used.
     """
     keys, sent = set(model_keys()), "\n".join(value for _, value in raw.headers)
     usual = next((names for url, names in _NEEDED.items() if re.search(url, raw.url)), ())
     signed = any(os.environ[name].strip() in sent for name in keys)
-    return keys | {name for name in usual if not (signed and name.endswith("_KEY"))}
+    settings = {name for name in USUAL if os.environ.get(name)}
+    if _FOUNDRY_URL in os.environ:  # for which a resource will do, whatever the URL was
+        settings.add(_FOUNDRY_RESOURCE)
+    return keys | settings | {name for name in usual if not (signed and name.endswith("_KEY"))}
 
 
 def asks_for_key(error: BaseException) -> bool:
@@ -89,8 +93,8 @@ def asks_for_key(error: BaseException) -> bool:
 def lending(names: Iterable[str]) -> AbstractContextManager[None]:
     """Sets those that are not set."""
     values = {name: "global" if name == "CLOUD_ML_REGION" else PLACEHOLDER for name in names}
-    if "ANTHROPIC_FOUNDRY_BASE_URL" in os.environ:  # Foundry's client refuses to have both
-        values.pop("ANTHROPIC_FOUNDRY_RESOURCE", None)
+    if _FOUNDRY_URL in os.environ:  # Foundry's client refuses to have both
+        values.pop(_FOUNDRY_RESOURCE, None)
     return placeholders(values, replace=False)
 
 
