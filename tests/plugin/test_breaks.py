@@ -27,7 +27,7 @@ PULL_REQUEST = """
                 case "system-changed" if later:
                     request["system"] = [*request["system"], text("Plan only.")]
                 case "model-changed" if later:
-                    request["model"] = "claude-opus-4-8"
+                    request["model"] = "claude-opus-4-6"
                 case "params-changed" if later:
                     request["tool_choice"] = {"type": "any"}
                 case "history-rewritten":

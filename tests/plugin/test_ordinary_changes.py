@@ -203,7 +203,7 @@ def test_each_instance_of_a_wider_fixture_has_its_own_answers_and_snapshot(proje
         @pytest.fixture(scope="module")
         def greeting(request): return request.param, ask(anthropic.Anthropic(), request.param).content[0].text
 
-        @pytest_asyncio.fixture(scope="module", loop_scope="module")
+        @pytest_asyncio.fixture(scope="module")
         async def warm(): return await ask(anthropic.AsyncAnthropic(), "Hello")
 
         @pytest.mark.parametrize("greeting", ["French"], indirect=True)
@@ -212,8 +212,7 @@ def test_each_instance_of_a_wider_fixture_has_its_own_answers_and_snapshot(proje
         @pytest.mark.parametrize("greeting", ["German"], indirect=True)
         def test_german(greeting): assert greeting[0] in greeting[1]
 
-        @pytest.mark.asyncio(loop_scope="module")
-        async def test_async(warm): assert warm.content
+        def test_async(warm): assert warm.content
     """)
     project.record().assert_outcomes(passed=3)
     assert project.replay().ret == 0
